@@ -1,0 +1,186 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Kind } from "../model/kinds";
+import { keyOf, type KubeObject, type Ref } from "../model/objects";
+import type { Client, Query, WatchEvent } from "./client";
+import { hasCode } from "./errors";
+
+export interface CacheOptions<T, Kept> extends Query {
+  /** What to hold of an object, or undefined for nothing. Default: all but `managedFields`. */
+  keep?: (object: T) => Kept | undefined;
+  /** The keys under which `lookUp` finds an object. */
+  index?: (object: Kept) => string[];
+  /** The kind's CRD may be absent. The cache is then empty and `served` is false. */
+  optional?: boolean;
+}
+
+/** `now` is undefined for an object that went, and `before` for one that came. */
+export type Listener<Kept> = (now: Kept | undefined, before: Kept | undefined) => void;
+
+const FIRST_RETRY_MS = 250;
+const LAST_RETRY_MS = 5000;
+
+const versionOf = (object: KubeObject | undefined): bigint =>
+  BigInt(object?.metadata.resourceVersion ?? 0);
+
+export function withoutManagedFields<T extends KubeObject>(object: T): T {
+  const { managedFields, ...metadata } = object.metadata;
+  return { ...object, metadata };
+}
+
+/**
+ * The objects that match a query, kept current by a list and then watches. It never gives up, and
+ * changes only on a complete list or an event, so a failed read is never taken for an empty one.
+ */
+export class Cache<T extends KubeObject, Kept extends KubeObject = T> {
+  /** When the server last confirmed that this is current. */
+  lastContact = Date.now();
+  served = true;
+  readonly #objects = new Map<string, Kept>();
+  readonly #index = new Map<string, Set<Kept>>();
+  readonly #listeners: Listener<Kept>[] = [];
+  readonly #servedListeners: (() => void)[] = [];
+  readonly #stopped = new AbortController();
+  /** The resourceVersion up to which events have been seen. Undefined when a list is due. */
+  #position?: string;
+
+  constructor(
+    private readonly client: Client,
+    readonly kind: Kind<T>,
+    private readonly options: CacheOptions<T, Kept> = {},
+  ) {}
+
+  /** Resolves on the first complete list. */
+  start(onError: (error: unknown) => void): Promise<void> {
+    return new Promise(synced => void this.#run(synced, onError));
+  }
+
+  stop(): void {
+    this.#stopped.abort();
+  }
+
+  get stopped(): boolean {
+    return this.#stopped.signal.aborted;
+  }
+
+  get(at: Ref): Kept | undefined {
+    return this.#objects.get(keyOf(at));
+  }
+
+  all(): Kept[] {
+    return [...this.#objects.values()];
+  }
+
+  lookUp(indexKey: string): Kept[] {
+    return [...(this.#index.get(indexKey) ?? [])];
+  }
+
+  /** Calls the listener for each object now held, and then for each change that others make. */
+  subscribe(listener: Listener<Kept>): void {
+    this.#listeners.push(listener);
+    for (const object of this.all()) listener(object, undefined);
+  }
+
+  /** Calls the listener when an optional kind's CRD comes or goes. */
+  onServedChange(listener: () => void): void {
+    this.#servedListeners.push(listener);
+  }
+
+  /** Takes in the result of our own write, so that the next reconcile does not repeat it. */
+  wrote(object: T): void {
+    const key = keyOf(object.metadata);
+    const version = versionOf(object);
+    if (this.#position === undefined || version <= BigInt(this.#position)) return;
+    if (version > versionOf(this.#objects.get(key))) this.#store(key, this.#keep(object));
+  }
+
+  async #run(synced: () => void, onError: (error: unknown) => void): Promise<void> {
+    const { signal } = this.#stopped;
+    let failures = 0;
+    while (!signal.aborted) {
+      try {
+        const resourceVersion = this.#position ?? (await this.#list());
+        synced();
+        const began = Date.now();
+        const query = { ...this.options, resourceVersion, signal };
+        await this.client.watch(this.kind, query, event => this.#receive(event));
+        this.lastContact = Date.now();
+        failures = 0;
+        // A server or proxy that ends each watch at once must not make this a hot loop.
+        if (Date.now() - began > FIRST_RETRY_MS) continue;
+      } catch (error) {
+        // 410: our position has expired. 504: it is ahead of the server's, as after a restore.
+        if (hasCode(error, 404, 410, 504)) this.#position = undefined;
+        if (this.options.optional && hasCode(error, 404)) {
+          this.#replace(new Map(), false);
+          synced();
+        } else if (!signal.aborted) onError(error);
+      }
+      await sleep(Math.min(FIRST_RETRY_MS * 2 ** failures++, LAST_RETRY_MS));
+    }
+    synced();
+  }
+
+  async #list(): Promise<string> {
+    const listed = new Map<string, Kept>();
+    let position = "";
+    for await (const page of this.client.pages(this.kind, this.options)) {
+      position = page.metadata.resourceVersion;
+      for (const item of page.items) {
+        const kept = this.#keep(item);
+        if (kept) listed.set(keyOf(item.metadata), kept);
+      }
+    }
+    this.#position = position;
+    this.#replace(listed, true);
+    return position;
+  }
+
+  #replace(listed: Map<string, Kept>, served: boolean): void {
+    const changes = [...new Set([...this.#objects.keys(), ...listed.keys()])]
+      .filter(key => versionOf(listed.get(key)) !== versionOf(this.#objects.get(key)))
+      .map(key => [listed.get(key), this.#store(key, listed.get(key))] as const);
+    this.lastContact = Date.now();
+    const flipped = this.served !== served;
+    this.served = served;
+    for (const [now, before] of changes) this.#notify(now, before);
+    if (flipped) this.#servedListeners.forEach(listener => listener());
+  }
+
+  #receive({ type, object }: WatchEvent<T>): void {
+    this.lastContact = Date.now();
+    this.#position = object.metadata.resourceVersion;
+    if (type === "BOOKMARK") return;
+    const key = keyOf(object.metadata);
+    // The echo of our own write, or something older than it.
+    if (versionOf(object) <= versionOf(this.#objects.get(key)) && type !== "DELETED") return;
+    if (versionOf(object) < versionOf(this.#objects.get(key))) return;
+    const now = type === "DELETED" ? undefined : this.#keep(object);
+    const before = this.#store(key, now);
+    if (now ?? before) this.#notify(now, before);
+  }
+
+  #keep(object: T): Kept | undefined {
+    const { keep } = this.options;
+    return keep ? keep(object) : (withoutManagedFields(object) as KubeObject as Kept);
+  }
+
+  /** Returns what was there before. */
+  #store(key: string, now: Kept | undefined): Kept | undefined {
+    const { index = (): string[] => [] } = this.options;
+    const before = this.#objects.get(key);
+    for (const indexKey of before ? index(before) : []) {
+      const members = this.#index.get(indexKey);
+      if (members?.delete(before!) && members.size === 0) this.#index.delete(indexKey);
+    }
+    for (const indexKey of now ? index(now) : []) {
+      this.#index.set(indexKey, (this.#index.get(indexKey) ?? new Set<Kept>()).add(now!));
+    }
+    if (now) this.#objects.set(key, now);
+    else this.#objects.delete(key);
+    return before;
+  }
+
+  #notify(now: Kept | undefined, before: Kept | undefined): void {
+    for (const listener of this.#listeners) listener(now, before);
+  }
+}

@@ -1,0 +1,94 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { PeprMutateRequest, PeprValidateRequest } from "pepr";
+import { clone, equals } from "ramda";
+import type { Client } from "../cluster/client";
+import { explain } from "../cluster/errors";
+import type { KubeObject } from "../model/objects";
+import { Reason } from "../model/reasons";
+import type { Policy } from "../model/secret-policy";
+import { allow, type Verdict, warn, type Write } from "../model/verdict";
+import { log } from "./log";
+import { decisions } from "./metrics";
+import type { Settings } from "./settings";
+
+/** A decision. Most are pure and ignore the client. */
+export type Decide<T extends KubeObject, Result> = (
+  write: Write<T>,
+  policy: Policy,
+  client: Client,
+) => Result | Promise<Result>;
+
+type Validation = PeprValidateRequest<object>;
+type Mutation = PeprMutateRequest<object>;
+
+const START_UP_WAIT_MS = 3000;
+
+let runtime: { client: Client; settings: Promise<Settings> } | undefined;
+
+/** Bindings are declared at import, before there is a cluster to ask. This gives them one. */
+export function connectAdmission(client: Client, settings: Promise<Settings>): void {
+  runtime = { client, settings };
+}
+
+/** Turns one capability's decisions into Pepr actions. A fault of ours never blocks a write. */
+export class Admission {
+  constructor(private readonly capability: { name: string }) {}
+
+  /** A Validate action. */
+  admit =
+    <T extends KubeObject>(judge: Decide<T, Verdict>) =>
+    async (request: Validation): Promise<ReturnType<Validation["Approve"]>> => {
+      const verdict = await decide(request, judge).then(
+        verdict => verdict ?? { ...allow(), reason: Reason.PolicyMissing },
+        (error: unknown) =>
+          warn(
+            Reason.InternalError,
+            `Secret Warden could not check this write: ${this.#fault(error)}.`,
+          ),
+      );
+      const { allowed, reason, message, warnings } = verdict;
+      this.#count(allowed ? (warnings.length > 0 ? "warned" : "allowed") : "refused", reason);
+      return allowed ? request.Approve(warnings) : request.Deny(message, 403, warnings);
+    };
+
+  /** A Mutate action. `rewrite` returns the object as it should be stored, and never a Secret. */
+  mutate =
+    <T extends KubeObject>(reason: string, rewrite: Decide<T, T>) =>
+    async (request: Mutation): Promise<void> => {
+      const object = await decide(request, rewrite).catch(error => void this.#fault(error));
+      if (!object || equals<unknown>(object, request.Request.object)) return;
+      request.Raw = clone(object);
+      this.#count("mutated", reason);
+    };
+
+  #fault(error: unknown): string {
+    const cause = explain(error);
+    log.error({ capability: this.capability.name }, `admission failed: ${cause}`);
+    return cause;
+  }
+
+  #count(outcome: string, reason: string): void {
+    decisions.inc({ capability: this.capability.name, outcome, reason });
+  }
+}
+
+async function decide<T extends KubeObject, Result>(
+  { Request }: Validation | Mutation,
+  decision: Decide<T, Result>,
+): Promise<Result | undefined> {
+  if (!runtime) throw new Error("startWarden was not called");
+  const settings = await Promise.race([
+    runtime.settings,
+    sleep(START_UP_WAIT_MS, undefined, { ref: false }),
+  ]);
+  if (!settings?.lastKnown) return undefined;
+  // Not `Raw`, in which Pepr has decoded some of a Secret's values and not others.
+  const { operation, object, oldObject, userInfo } = Request;
+  const write = {
+    operation,
+    object: object ?? oldObject,
+    oldObject: oldObject ?? undefined,
+    user: userInfo.username,
+  };
+  return decision(write as Write<T>, settings.lastKnown, runtime.client);
+}

@@ -1,0 +1,49 @@
+import type { PeprModule } from "pepr";
+import { Client } from "../cluster/client";
+import { explain } from "../cluster/errors";
+import { connectAdmission } from "./admission";
+import type { WardenCapability } from "./capability";
+import { Engine } from "./engine";
+import { log } from "./log";
+import {
+  capPeprLog,
+  dropStamps,
+  outliveLostWatches,
+  raiseBodyLimit,
+  serveOurMetrics,
+} from "./pepr-workarounds";
+import { Settings } from "./settings";
+import { CORE, startWatcher } from "./watcher";
+
+type ModuleOptions = NonNullable<ConstructorParameters<typeof PeprModule>[2]>;
+
+/** Starts what the capabilities run on. Pass the result to `new PeprModule` as its options. */
+export function startWarden(
+  { pepr: { uuid } }: { pepr: { uuid: string } },
+  capabilities: WardenCapability[],
+): ModuleOptions {
+  // `pepr build` imports the module to read its bindings, with no cluster.
+  if (process.env.PEPR_MODE === "build") return {};
+  capPeprLog();
+  raiseBodyLimit();
+  serveOurMetrics();
+  outliveLostWatches(() => log.warn("a Pepr watch gave up; our own watches carry on"));
+
+  const client = new Client();
+  const settings = Settings.follow(new Engine(client, CORE), `pepr-${uuid}`);
+  connectAdmission(client, settings);
+
+  const isDev = process.env.PEPR_MODE === "dev";
+  if (isDev || process.env.PEPR_WATCH_MODE === "true") {
+    const firstMode = isDev ? "Enforce" : "Warn";
+    settings
+      .then(settings => startWatcher({ client, settings, capabilities, firstMode }))
+      .catch((error: unknown) => {
+        log.fatal(`the watcher cannot start: ${explain(error)}`);
+        process.exit(1);
+      });
+  }
+
+  const stamps = capabilities.map(({ name }) => `${uuid}.pepr.dev/${name}`);
+  return { afterHook: response => dropStamps(response, stamps) };
+}

@@ -1,0 +1,11 @@
+/** Input past one of these is refused. Each is well above what real manifests bring. */
+export const Limit = {
+  listEntries: 1000,
+  policyListEntries: 200,
+  entryLength: 253,
+  selectorLength: 4096,
+  rulesInRole: 1000,
+  fileMebibytes: 16,
+  fileNesting: 100,
+  documentTokens: 1_000_000,
+} as const;

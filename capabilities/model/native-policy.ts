@@ -1,0 +1,101 @@
+import { ADMISSION, defineKind, type Kind, typed } from "./kinds";
+import type { KubeObject } from "./objects";
+import type { Mode, Policy } from "./secret-policy";
+import type { Write } from "./verdict";
+
+interface NamedExpression {
+  name: string;
+  expression: string;
+}
+
+export interface Validation {
+  expression: string;
+  message?: string;
+  messageExpression?: string;
+  reason?: "Forbidden" | "Invalid";
+}
+
+/** A ValidatingAdmissionPolicy and its binding, which share a name. It holds when we are down. */
+export interface NativePolicy {
+  name: string;
+  /** What the binding does. With `None` there is no binding. */
+  action: "Deny" | "Warn" | "None";
+  kinds: Kind[];
+  operations: Write<KubeObject>["operation"][];
+  /** Evaluated by the API server before any CEL, so other objects cost next to nothing. */
+  objectSelector?: object;
+  matchConditions?: NamedExpression[];
+  variables?: NamedExpression[];
+  validations: Validation[];
+}
+
+/** A native policy that follows the SecretPolicy. */
+export interface Twin {
+  name: string;
+  /** Undefined while the answer is unknown; what is installed then stays. */
+  describe(policy: Policy): Omit<NativePolicy, "name"> | undefined;
+}
+
+export const ACTION_OF_MODE = {
+  Enforce: "Deny",
+  Warn: "Warn",
+  Off: "None",
+} as const satisfies Record<Mode, NativePolicy["action"]>;
+
+export interface AdmissionPolicy extends KubeObject {
+  spec: object;
+  status?: {
+    observedGeneration?: number;
+    typeChecking?: { expressionWarnings?: { fieldRef: string; warning: string }[] };
+  };
+}
+
+export interface AdmissionPolicyBinding extends KubeObject {
+  spec: { policyName: string; validationActions: ("Deny" | "Warn")[] };
+}
+
+export const AdmissionPolicies = defineKind<AdmissionPolicy>(
+  ADMISSION,
+  "ValidatingAdmissionPolicy",
+  "validatingadmissionpolicies",
+);
+export const AdmissionPolicyBindings = defineKind<AdmissionPolicyBinding>(
+  ADMISSION,
+  "ValidatingAdmissionPolicyBinding",
+);
+
+/** The policy as the API server stores it, defaults included, so that specs compare as equal. */
+export function policyObject(native: NativePolicy): AdmissionPolicy {
+  const { name, kinds, operations, objectSelector = {} } = native;
+  const { matchConditions = [], variables = [], validations } = native;
+  const resourceRules = kinds.map(({ group, plural }) => ({
+    apiGroups: [group],
+    apiVersions: ["*"],
+    operations,
+    resources: [plural],
+    scope: "*",
+  }));
+  return typed(AdmissionPolicies, {
+    metadata: { name },
+    spec: {
+      failurePolicy: "Fail",
+      matchConstraints: {
+        matchPolicy: "Equivalent",
+        namespaceSelector: {},
+        objectSelector,
+        resourceRules,
+      },
+      ...(matchConditions.length > 0 && { matchConditions }),
+      ...(variables.length > 0 && { variables }),
+      validations,
+    },
+  });
+}
+
+export function bindingObject({ name, action }: NativePolicy): AdmissionPolicyBinding | undefined {
+  if (action === "None") return undefined;
+  return typed(AdmissionPolicyBindings, {
+    metadata: { name },
+    spec: { policyName: name, validationActions: [action] },
+  });
+}

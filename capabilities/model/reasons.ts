@@ -1,0 +1,40 @@
+/** Stable reasons, as they appear in verdicts, events, conditions and metrics. */
+export const Reason = {
+  Allowed: "Allowed",
+  InternalError: "InternalError",
+  LimitExceeded: "LimitExceeded",
+
+  InForce: "InForce",
+  Installing: "Installing",
+  PolicyMissing: "PolicyMissing",
+
+  ValuesInAnnotation: "ValuesInAnnotation",
+  AnnotationLeftOver: "AnnotationLeftOver",
+  AnnotationMayHoldValues: "AnnotationMayHoldValues",
+
+  Confined: "Confined",
+  Unconfined: "Unconfined",
+  WildcardReachesSecrets: "WildcardReachesSecrets",
+  WritesReturnValues: "WritesReturnValues",
+  ProtectedNamespace: "ProtectedNamespace",
+  Granted: "Granted",
+  GrantFailed: "GrantFailed",
+
+  Copied: "Copied",
+  TargetsSkipped: "TargetsSkipped",
+  InvalidSettings: "InvalidSettings",
+  NeverCopied: "NeverCopied",
+  NoConsent: "NoConsent",
+  Excluded: "Excluded",
+  InvalidConsent: "InvalidConsent",
+  NamespaceMissing: "NamespaceMissing",
+  Terminating: "Terminating",
+  Conflict: "Conflict",
+  Refused: "Refused",
+  SourceUnavailable: "SourceUnavailable",
+  PlaceholderUnfit: "PlaceholderUnfit",
+
+  Restarted: "Restarted",
+} as const;
+
+export type Reason = (typeof Reason)[keyof typeof Reason];
