@@ -1,0 +1,6 @@
+import { annotationGuard } from "./annotation-guard";
+
+export { startWarden } from "./controller/warden";
+export { annotationGuard };
+
+export const capabilities = [annotationGuard];
