@@ -1,0 +1,2 @@
+/** Each export adds one command to the program. */
+export {};

@@ -1,0 +1,64 @@
+import { createReadStream } from "node:fs";
+import { readdir, stat } from "node:fs/promises";
+import { join } from "node:path";
+import { Limit } from "../capabilities/model/limits";
+import { InvalidInput } from "../capabilities/model/text";
+
+export interface TextFile {
+  path: string;
+  /** As saved, with its byte-order mark and line endings. */
+  text: string;
+}
+
+export const STANDARD_INPUT = "-";
+
+/** The files that the paths name: a folder stands for the YAML and JSON files under it. */
+export async function expandPaths(paths: string[]): Promise<string[]> {
+  const lists = await Promise.all(paths.map(path => filesAt(path).catch(cannotRead(path))));
+  return [...new Set(lists.flat())];
+}
+
+async function filesAt(path: string): Promise<string[]> {
+  if (path === STANDARD_INPUT || !(await stat(path)).isDirectory()) return [path];
+  const entries = await readdir(path, { withFileTypes: true });
+  const wanted = entries
+    .filter(entry =>
+      entry.isDirectory()
+        ? !/^(\.|node_modules$)/.test(entry.name)
+        : /\.(ya?ml|json)$/i.test(entry.name),
+    )
+    .map(entry => join(path, entry.name))
+    .sort();
+  return (await Promise.all(wanted.map(filesAt))).flat();
+}
+
+export async function readTextFile(path: string): Promise<TextFile> {
+  const bytes = await readBounded(path).catch(cannotRead(path));
+  try {
+    return { path, text: new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes) };
+  } catch {
+    throw new InvalidInput(`${path} is not UTF-8 text; save it as UTF-8`);
+  }
+}
+
+async function readBounded(path: string): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of path === STANDARD_INPUT ? process.stdin : createReadStream(path)) {
+    size += (chunk as Buffer).length;
+    if (size > Limit.fileMebibytes * 2 ** 20) {
+      throw new InvalidInput(`${path} is over the limit of ${Limit.fileMebibytes} MiB; split it`);
+    }
+    chunks.push(chunk as Buffer);
+  }
+  return Buffer.concat(chunks);
+}
+
+const cannotRead =
+  (path: string) =>
+  (error: NodeJS.ErrnoException): never => {
+    if (error instanceof InvalidInput) throw error;
+    throw new InvalidInput(
+      `cannot read ${path} (${error.code}); check the path and its permissions`,
+    );
+  };

@@ -1,0 +1,46 @@
+import spinner, { type Spinner } from "yocto-spinner";
+
+/** Text from a cluster or a file, with control characters spelled out so that it stays text. */
+export const plain = (text: string): string =>
+  text.replace(
+    /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu,
+    character => `\\u{${character.codePointAt(0)!.toString(16)}}`,
+  );
+
+/** Columns as kubectl prints them. Every cell is made plain. */
+export function table(head: string[], rows: (string | number)[][]): string {
+  const cells = [head.map(title => title.toUpperCase()), ...rows].map(row =>
+    row.map(cell => plain(String(cell))),
+  );
+  const widths = head.map((_, column) =>
+    cells.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0),
+  );
+  return cells
+    .map(row =>
+      row
+        .map((cell, column) => cell.padEnd(widths[column] ?? 0))
+        .join("   ")
+        .trimEnd(),
+    )
+    .join("\n");
+}
+
+/** Parts of a report with a blank line between them. Empty ones are left out. */
+export const paragraphs = (...parts: (string | false | undefined)[]): string =>
+  parts.filter(Boolean).join("\n\n");
+
+/** A line of progress on standard error when that is a terminal, and nothing in a pipe. */
+export class Progress {
+  #spinner?: Spinner;
+
+  show(text: string): void {
+    if (!process.stderr.isTTY) return;
+    this.#spinner ??= spinner({ text: plain(text) }).start();
+    this.#spinner.text = plain(text);
+  }
+
+  stop(): void {
+    this.#spinner?.stop();
+    this.#spinner = undefined;
+  }
+}
