@@ -1,0 +1,21 @@
+const shared = {
+  // Pepr's client and several other dependencies are ESM only.
+  transform: { "\\.(ts|m?js)$": "<rootDir>/test/support/transform.cjs" },
+  transformIgnorePatterns: [],
+  modulePathIgnorePatterns: ["<rootDir>/dist", "<rootDir>/lib"],
+  resolver: "<rootDir>/test/support/resolver.cjs",
+};
+
+module.exports = {
+  maxWorkers: 2,
+  testTimeout: 240_000,
+  projects: [
+    { ...shared, displayName: "unit", testMatch: ["<rootDir>/test/unit/**/*.test.ts"] },
+    {
+      ...shared,
+      displayName: "integration",
+      testMatch: ["<rootDir>/test/integration/**/*.test.ts"],
+      globalSetup: "<rootDir>/test/support/set-up.cjs",
+    },
+  ],
+};

@@ -1,0 +1,26 @@
+import { readdirSync, readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+import type { KubeObject } from "../../capabilities/model/objects";
+import { MANIFEST, ROOT } from "../paths";
+import { run } from "../run";
+import { parseObjects } from "../yaml-documents";
+
+const changedAt = (path: string): number => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
+
+const filesUnder = (folder: string): string[] =>
+  readdirSync(folder, { recursive: true, encoding: "utf8" }).map(file => join(folder, file));
+
+/** Runs `npm run build`, unless dist/ is newer than all that goes into it. */
+export async function buildIfStale(): Promise<void> {
+  const inputs = [
+    ...["pepr.ts", "package.json", "package-lock.json", "scripts/build.ts"].map(file =>
+      join(ROOT, file),
+    ),
+    ...["capabilities", "scripts/bundle"].flatMap(folder => filesUnder(join(ROOT, folder))),
+  ];
+  if (changedAt(MANIFEST) > Math.max(...inputs.map(changedAt))) return;
+  console.error("Building the bundle");
+  await run("npm", ["run", "--silent", "build"], { cwd: ROOT });
+}
+
+export const builtObjects = (): KubeObject[] => parseObjects(readFileSync(MANIFEST, "utf8"));

@@ -1,0 +1,77 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { randomInt } from "node:crypto";
+import { once } from "node:events";
+import { closeSync, openSync, readFileSync } from "node:fs";
+import { createServer } from "node:net";
+import { eventually } from "./wait";
+
+export const LOOPBACK = "127.0.0.1";
+
+export interface DaemonOptions {
+  command: string;
+  args: string[];
+  env?: Record<string, string>;
+  logFile: string;
+  /** Throws until the process serves. */
+  ready?: () => Promise<unknown>;
+}
+
+const running = new Set<ChildProcess>();
+process.on("exit", () => running.forEach(child => child.kill("SIGKILL")));
+
+/** A background process that can be stopped and started again, and never outlives this one. */
+export class Daemon {
+  #child?: ChildProcess;
+
+  constructor(readonly options: DaemonOptions) {}
+
+  get pid(): number | undefined {
+    return this.isRunning ? this.#child?.pid : undefined;
+  }
+
+  get isRunning(): boolean {
+    return this.#child !== undefined && running.has(this.#child);
+  }
+
+  /** All that it has printed, over all of its runs. */
+  get log(): string {
+    return readFileSync(this.options.logFile, "utf8");
+  }
+
+  async start(extraEnv: Record<string, string> = {}): Promise<void> {
+    if (this.isRunning) return;
+    const { command, args, env, logFile, ready } = this.options;
+    const output = openSync(logFile, "a");
+    const child = spawn(command, args, {
+      env: { ...process.env, ...env, ...extraEnv },
+      stdio: ["ignore", output, output],
+    });
+    closeSync(output);
+    await once(child, "spawn");
+    this.#child = child.once("exit", () => running.delete(child));
+    running.add(child);
+    await eventually(() => this.isRunning && ready?.(), 180_000);
+    if (!this.isRunning) throw new Error(`${command} exited at start:\n${this.log.slice(-2000)}`);
+  }
+
+  /** `kill -9`, by default: nothing here has state worth a graceful end. */
+  async stop(signal: NodeJS.Signals = "SIGKILL"): Promise<void> {
+    if (this.isRunning && this.#child?.kill(signal)) await once(this.#child, "exit");
+  }
+
+  async restart(): Promise<void> {
+    await this.stop();
+    await this.start();
+  }
+}
+
+/** Below the ephemeral range, where no outgoing connection takes the port during a restart. */
+export function freePort(): Promise<number> {
+  return eventually(async () => {
+    const port = randomInt(10_000, 32_000);
+    const server = createServer().listen(port, LOOPBACK);
+    await once(server, "listening");
+    await once(server.close(), "close");
+    return port;
+  });
+}

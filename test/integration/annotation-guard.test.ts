@@ -1,0 +1,192 @@
+import { Secrets } from "../../capabilities/model/kinds";
+import { Annotation } from "../../capabilities/model/names";
+import { SecretPolicies } from "../../capabilities/model/secret-policy";
+import { printObjects } from "../../scripts/yaml-documents";
+import { ENFORCE, eventually, useCluster } from "../support/cluster";
+import { LAST_APPLIED, secret } from "../support/objects";
+import { base64, plant, PLANTED } from "../support/planted";
+
+const cluster = useCluster({ policy: {} });
+
+const send = (verb: string[], object: object) =>
+  cluster.kubectl([...verb, "-f", "-"], { input: printObjects([object]), mayFail: true });
+const tryAnnotated = (namespace = "default", annotations: object = LAST_APPLIED) =>
+  send(["create", "--dry-run=server"], secret(namespace, "probe", { annotations }));
+
+const fullSize = (fill: string) => ({ big: base64(PLANTED.padEnd(2 ** 20, fill)) });
+
+async function webhookCalls() {
+  const metrics = await cluster.module.metrics(cluster.module.admission);
+  return Number(/^pepr_validate_count (\d+)/m.exec(metrics)[1]);
+}
+
+describe("the SecretPolicy", () => {
+  test("gets its defaults from the API server, and a status", async () => {
+    const { spec, status } = await cluster.client.get(SecretPolicies, { name: "default" });
+    expect(spec).toEqual({
+      protectedNamespaces: ["kube-system", "sealed-secrets"],
+      annotationGuard: { mode: "Warn", extraAnnotations: [] },
+      readConfinement: { mode: "Warn", verbs: "Read", exemptRoles: [] },
+      secretCopy: { trustedSources: [] },
+      secretManagers: {},
+    });
+    expect(status.protectedNamespaces).toEqual(["kube-system", "sealed-secrets", "pepr-system"]);
+    expect(status.nativePolicies).toContainEqual(
+      expect.objectContaining({ name: "secret-warden-annotation-guard", action: "Warn" }),
+    );
+  });
+
+  test.each([
+    ["another name", "mine", {}, 'name it "default"'],
+    [
+      "an unknown mode",
+      "default",
+      { annotationGuard: { mode: "enforce" } },
+      'supported values: "Enforce"',
+    ],
+    ["a misspelt field", "default", { protectedNamespace: ["a"] }, "protectedNamespace"],
+    [
+      "a regular expression",
+      "default",
+      { protectedNamespaces: ["kube-.*"] },
+      "protectedNamespaces[0]",
+    ],
+    [
+      "two names in one entry",
+      "default",
+      { secretCopy: { trustedSources: ["a, b"] } },
+      "trustedSources[0]",
+    ],
+    [
+      "a bad annotation key",
+      "default",
+      { annotationGuard: { extraAnnotations: ["a b"] } },
+      "extraAnnotations[0]",
+    ],
+    ["too many entries", "default", { protectedNamespaces: Array(201).fill("a") }, "at most 200"],
+  ])("is refused with %s", async (_, name, spec, complaint) => {
+    const policy = {
+      apiVersion: SecretPolicies.apiVersion,
+      kind: "SecretPolicy",
+      metadata: { name },
+      spec,
+    };
+    const { exitCode, stderr } = await cluster.apply([policy], ["--force-conflicts"], {
+      mayFail: true,
+    });
+    expect(exitCode).toBe(1);
+    expect(stderr).toContain(complaint);
+  });
+});
+
+describe("in Warn", () => {
+  test.each(["default", "kube-system", "pepr-system"])(
+    "a write in %s is let through with one warning",
+    namespace =>
+      eventually(async () => {
+        const { exitCode, stderr } = await tryAnnotated(namespace);
+        expect(exitCode).toBe(0);
+        expect(stderr.match(/^Warning: .*kubectl apply --server-side/gm)).toHaveLength(1);
+      }),
+  );
+
+  test("the webhook takes an update of an annotated Secret of the largest size", async () => {
+    const annotations = LAST_APPLIED;
+    await cluster.client.create(
+      Secrets,
+      secret("default", "large", { annotations, data: fullSize("a") }),
+    );
+    const { stderr } = await cluster.kubectl(["label", "secret", "large", "a=b"]);
+    expect(stderr).toContain("Enforce will refuse this");
+  });
+
+  test("another tool's annotation draws a warning", async () => {
+    const { exitCode, stderr } = await tryAnnotated("default", {
+      "kapp.k14s.io/original": PLANTED,
+    });
+    expect(exitCode).toBe(0);
+    expect(stderr).toContain("extraAnnotations");
+  });
+});
+
+describe("in Enforce", () => {
+  beforeAll(async () => {
+    await send(["apply"], secret("default", "older"));
+    await send(
+      ["apply"],
+      secret("default", "held", { finalizers: ["example.com/a", "example.com/b"] }),
+    );
+    await cluster.setPolicy({
+      annotationGuard: { mode: "Enforce", extraAnnotations: ["example.com/copy"] },
+    });
+    await eventually(async () => expect((await tryAnnotated("kube-system")).exitCode).toBe(1));
+  });
+
+  test.each([[["apply"]], [["create", "--save-config"]]])(
+    "kubectl %j is refused with the remedy",
+    async verb => {
+      const { exitCode, stderr } = await send(verb, secret("default", "fresh"));
+      expect(exitCode).toBe(1);
+      expect(stderr).toContain("Secret default/fresh has the annotation");
+      expect(stderr).toContain("kubectl apply --server-side");
+      expect(stderr).not.toContain("secret-warden clean");
+      expect(
+        await cluster.client.get(Secrets, { namespace: "default", name: "fresh" }),
+      ).toBeUndefined();
+    },
+  );
+
+  test.each([
+    ["an empty annotation", "default", { [Annotation.lastApplied]: "" }],
+    ["a listed extra annotation", "default", { "example.com/copy": PLANTED }],
+    ["the annotation in the module's namespace", "pepr-system", LAST_APPLIED],
+  ])("%s is refused", async (_, namespace, annotations) => {
+    const { exitCode, stderr } = await tryAnnotated(namespace, annotations);
+    expect(exitCode).toBe(1);
+    expect(stderr).toContain(`has the annotation ${Object.keys(annotations)[0]}`);
+  });
+
+  test("clean writes of the largest size pass, and never reach the webhook", async () => {
+    const before = await webhookCalls();
+    const annotations = { "example.com/note": "hello" };
+    const outcomes = [
+      await send(["create"], secret("default", "clean", { annotations, data: fullSize("a") })),
+      await send(["replace"], secret("default", "clean", { annotations, data: fullSize("b") })),
+      await send(["apply", "--server-side"], secret("default", "applied")),
+    ];
+    expect(outcomes.map(({ exitCode, stderr }) => [exitCode, stderr])).toEqual(
+      Array(3).fill([0, ""]),
+    );
+    expect(await webhookCalls()).toBe(before);
+  });
+
+  test("an update that keeps an older annotation is told to clean, and passes once it is gone", async () => {
+    const update = secret("default", "older", { data: plant({ password: "v2" }) });
+    const serverSide = ["apply", "--server-side", "--force-conflicts"];
+    expect((await send(serverSide, update)).stderr).toContain("secret-warden clean");
+    const label = await cluster.kubectl(["label", "secret", "older", "a=b"], { mayFail: true });
+    expect(label.stderr).toContain("secret-warden clean");
+
+    await cluster.kubectl(["annotate", "secret", "older", `${Annotation.lastApplied}-`]);
+    expect((await send(serverSide, update)).exitCode).toBe(0);
+  });
+
+  test("a terminating Secret with the annotation can lose its finalizers", async () => {
+    const at = { namespace: "default", name: "held" };
+    await cluster.client.delete(Secrets, { metadata: at });
+    await cluster.client.patch(Secrets, at, { metadata: { finalizers: ["example.com/a"] } });
+    await cluster.client.patch(Secrets, at, { metadata: { finalizers: null } });
+    expect(await cluster.client.get(Secrets, at)).toBeUndefined();
+  });
+});
+
+test("Off lets everything through in silence, and Enforce comes back, with no restart", async () => {
+  await cluster.setPolicy({ annotationGuard: { mode: "Off" } });
+  for (const namespace of ["default", "kube-system"]) {
+    await eventually(async () =>
+      expect(await tryAnnotated(namespace)).toMatchObject({ exitCode: 0, stderr: "" }),
+    );
+  }
+  await cluster.setPolicy(ENFORCE);
+  await eventually(async () => expect((await tryAnnotated("kube-system")).exitCode).toBe(1));
+});

@@ -1,0 +1,211 @@
+import { join } from "node:path";
+import { Client } from "../../capabilities/cluster/client";
+import {
+  defineKind,
+  Events,
+  Namespaces,
+  RoleBindings,
+  Roles,
+} from "../../capabilities/model/kinds";
+import { PRODUCT } from "../../capabilities/model/names";
+import type { KubeObject, Rule } from "../../capabilities/model/objects";
+import type { SecretPolicy } from "../../capabilities/model/secret-policy";
+import { ROOT } from "../../scripts/paths";
+import type { RunOptions } from "../../scripts/run";
+import { RequestRecord } from "../../scripts/sandbox/audit-log";
+import { ControlPlane } from "../../scripts/sandbox/control-plane";
+import {
+  applyPolicy,
+  HostedModule,
+  type HostOptions,
+  policyInForce,
+} from "../../scripts/sandbox/hosted-module";
+import { HELM, KUBESEAL, provide } from "../../scripts/sandbox/tools";
+import { eventually, until } from "../../scripts/sandbox/wait";
+import { leaksIn, PLANTED } from "./planted";
+
+export { eventually, until };
+
+export const ENFORCE = {
+  annotationGuard: { mode: "Enforce" },
+  readConfinement: { mode: "Enforce" },
+} as const;
+
+const AccessReviews = defineKind("authorization.k8s.io/v1", "SubjectAccessReview");
+
+/** A real control plane, with what tests often ask of it. */
+export class TestCluster extends ControlPlane {
+  module!: HostedModule;
+  /** Values that must show nowhere. Add those that the product generates. */
+  readonly secretValues = [PLANTED];
+  /** Refusals, warnings and the command's output, for the search for leaks. */
+  readonly #said: string[] = [];
+  readonly #clients: Client[] = [];
+  #serial = 0;
+
+  async install(policy?: SecretPolicy["spec"], options: HostOptions = {}) {
+    this.module = new HostedModule(this, { logLevel: "debug", ...options });
+    await this.module.deploy(policy);
+  }
+
+  /** The API server picks up a native policy up to a second after this resolves. */
+  async setPolicy(spec: SecretPolicy["spec"]) {
+    await applyPolicy(this.client, spec);
+    await policyInForce(this.client);
+  }
+
+  override async run(program: string, args: string[], options?: RunOptions) {
+    const outcome = await super.run(program, args, options);
+    this.#said.push(outcome.stderr);
+    return outcome;
+  }
+
+  /** Runs the built `secret-warden` command. It does not throw on a non-zero exit. */
+  async warden(args: string[], options?: RunOptions) {
+    const command = [join(ROOT, "lib/cli.js"), ...args];
+    const outcome = await this.run(process.execPath, command, { mayFail: true, ...options });
+    this.#said.push(outcome.stdout);
+    return outcome;
+  }
+
+  /** A name that no other test of this cluster has. */
+  unique(prefix: string) {
+    return `${prefix}-${++this.#serial}`;
+  }
+
+  /** Creates a namespace with a fresh name, and returns the name. */
+  async namespace(prefix = "ns", metadata: object = {}) {
+    const name = this.unique(prefix);
+    await this.client.create(Namespaces, { metadata: { name, ...metadata } });
+    return name;
+  }
+
+  clientOf(user: string) {
+    const client = new Client({ kubeconfig: this.kubeconfigOf(user) });
+    this.#clients.push(client);
+    return client;
+  }
+
+  /** A new user with these rights in one namespace. */
+  async userWith(namespace: string, rules: Rule[]) {
+    const name = this.unique("user");
+    await this.client.create(Roles, { metadata: { name, namespace }, rules });
+    await this.client.create(RoleBindings, {
+      metadata: { name, namespace },
+      roleRef: { apiGroup: Roles.group, kind: "Role", name },
+      subjects: [{ kind: "User", name }],
+    });
+    const [{ verbs, apiGroups, resources, resourceNames }] = rules;
+    const first = {
+      verb: verbs[0],
+      group: apiGroups[0],
+      resource: resources[0],
+      name: resourceNames?.[0],
+    };
+    await until("the user's rights", () => this.can(name, { ...first, namespace }));
+    return name;
+  }
+
+  /** Asks the API server. By default the question is `get secrets`. */
+  async can(user: string, attributes: object, groups: string[] = []): Promise<boolean> {
+    const resourceAttributes = { verb: "get", resource: "secrets", ...attributes };
+    const review = { metadata: {}, spec: { user, groups, resourceAttributes } };
+    return (await this.client.create(AccessReviews, review)).status.allowed;
+  }
+
+  /** Our events on an object, as "Reason: message". */
+  async eventsOn({ metadata }: KubeObject) {
+    const events = await this.client.list(Events, {
+      fieldSelector: `involvedObject.uid=${metadata.uid}`,
+    });
+    return events.map(event => `${event.reason}: ${event.message}`).join("\n");
+  }
+
+  /** Starts counting the module's requests. */
+  record() {
+    return new RequestRecord(this);
+  }
+
+  /** Waits until the watcher has started, has nothing queued, and has stopped reconciling. */
+  async settled(watcher = this.module.watcher) {
+    const progress = async () => {
+      const lines = (await this.module.metrics(watcher)).split("\n");
+      const busy = lines.some(line =>
+        /^secret_warden_(queue_depth|unsettled_seconds|events_pending)\S* (?!0$)/.test(line),
+      );
+      const started = lines.includes("secret_warden_watcher_started 1");
+      return (
+        started &&
+        !busy &&
+        lines.filter(line => line.startsWith("secret_warden_reconciles_total")).join()
+      );
+    };
+    let last;
+    let steady = 0;
+    await until("the watcher to settle", async () => {
+      const now = await progress();
+      steady = now && now === last ? steady + 1 : 0;
+      last = now;
+      return steady >= 6;
+    });
+  }
+
+  /** Where a Secret's value showed: in logs, metrics, events, statuses, refusals or output. */
+  async leaks() {
+    const processes = this.module?.processes ?? [];
+    const running = processes.filter(process => process.isRunning);
+    const { stdout: kinds } = await this.kubectl([
+      "api-resources",
+      "--api-group=secretwarden.dev",
+      "-o=name",
+    ]);
+    const stored = ["events", ...kinds.split("\n").filter(Boolean)].join();
+    const texts = [
+      ...this.#said,
+      ...processes.map(process => process.log),
+      ...(await Promise.all(running.map(process => this.module.metrics(process)))),
+      (await this.kubectl(["get", stored, "--all-namespaces", "-o=json"])).stdout,
+    ];
+    return this.secretValues.flatMap(value => texts.flatMap(text => leaksIn(text, value)));
+  }
+
+  /** Requests of our own code that the shipped RBAC refused. */
+  missingRights() {
+    const refusals = (this.module?.processes ?? []).flatMap(process => process.log.split("\n"));
+    return [...new Set(refusals.filter(line => line.includes(`${PRODUCT}\\" cannot`)))];
+  }
+
+  override async stop() {
+    await Promise.all(this.#clients.map(client => client.close()));
+    await super.stop();
+  }
+}
+
+interface ClusterOptions extends HostOptions {
+  /** False for a bare cluster, on which a test may call `install` itself. */
+  module?: boolean;
+  policy?: SecretPolicy["spec"];
+}
+
+/**
+ * A cluster for this test file, running the built bundle in `Enforce` with debug logs. The file
+ * fails if a planted value leaked, or the module lacked a right.
+ */
+export function useCluster({ module = true, policy = ENFORCE, ...options }: ClusterOptions = {}) {
+  const cluster = new TestCluster();
+  beforeAll(async () => {
+    await provide(HELM);
+    await provide(KUBESEAL);
+    await cluster.start();
+    if (module) await cluster.install(policy, options);
+  });
+  afterAll(async () => {
+    try {
+      expect(await cluster.leaks()).toEqual([]);
+      expect(cluster.missingRights()).toEqual([]);
+    } finally {
+      await cluster.stop();
+    }
+  });
+  return cluster;
+}
