@@ -68,6 +68,14 @@ export class TestCluster extends ControlPlane {
     return outcome;
   }
 
+  /** Runs lines from the docs in bash, where `secret-warden` is the built command. */
+  async shell(script: string, options?: RunOptions) {
+    const command = `secret-warden() { "$NODE" "$WARDEN" "$@"; }`;
+    const env = { NODE: process.execPath, WARDEN: join(ROOT, "lib/cli.js"), ...options?.env };
+    const args = ["-e", "-o", "pipefail", "-c", `${command}\n${script}`];
+    return this.run("bash", args, { cwd: ROOT, ...options, env });
+  }
+
   /** A name that no other test of this cluster has. */
   unique(prefix: string) {
     return `${prefix}-${++this.#serial}`;

@@ -1,0 +1,2 @@
+/** Each export is a benchmark: `npm run bench NAME`. */
+export {};
