@@ -54,7 +54,8 @@ export async function reconcileInstallation(installation: Installation): Promise
   const wanted = [...footprint.authorChecks, ...twins];
   const failures = await carryOut(wanted, native => natives.advance(native, owner));
 
-  if (object) {
+  // Until each twin is described, a status would call the policy ready too soon, or undo itself.
+  if (object && twins.length === footprint.twins.length) {
     const obstacles = wanted.flatMap(native => {
       const failure = failures.find(({ step }) => step === native);
       const obstacle = failure ? explain(failure.error) : natives.obstacle(native);

@@ -24,6 +24,8 @@ export interface NativePolicy {
   operations: Write<KubeObject>["operation"][];
   /** Evaluated by the API server before any CEL, so other objects cost next to nothing. */
   objectSelector?: object;
+  /** Only requests for these names, and as cheap. That of a `deletecollection` is "". */
+  resourceNames?: string[];
   matchConditions?: NamedExpression[];
   variables?: NamedExpression[];
   validations: Validation[];
@@ -66,13 +68,14 @@ export const AdmissionPolicyBindings = defineKind<AdmissionPolicyBinding>(
 
 /** The policy as the API server stores it, defaults included, so that specs compare as equal. */
 export function policyObject(native: NativePolicy): AdmissionPolicy {
-  const { name, kinds, operations, objectSelector = {} } = native;
+  const { name, kinds, operations, resourceNames, objectSelector = {} } = native;
   const { matchConditions = [], variables = [], validations } = native;
   const resourceRules = kinds.map(({ group, plural }) => ({
     apiGroups: [group],
     apiVersions: ["*"],
     operations,
     resources: [plural],
+    ...(resourceNames && { resourceNames }),
     scope: "*",
   }));
   return typed(AdmissionPolicies, {
