@@ -5,6 +5,7 @@ export const Limit = {
   entryLength: 253,
   selectorLength: 4096,
   rulesInRole: 1000,
+  spareSealingKeys: 1000,
   fileMebibytes: 16,
   fileNesting: 100,
   documentTokens: 1_000_000,

@@ -53,6 +53,10 @@ export const Annotation = {
   restartOnChange: `${GROUP}/restart-on-change`,
   seenSecrets: `${GROUP}/seen-secrets`,
   restartedAt: `${GROUP}/restarted-at`,
+
+  allowDelete: `${GROUP}/allow-delete`,
+  clusterWideScope: "sealedsecrets.bitnami.com/cluster-wide",
+  namespaceWideScope: "sealedsecrets.bitnami.com/namespace-wide",
 } as const;
 
 /** Annotations beside last-applied in which deployment tools keep an object's values. */

@@ -35,6 +35,9 @@ export const Reason = {
   PlaceholderUnfit: "PlaceholderUnfit",
 
   Restarted: "Restarted",
+
+  SealingKeyExposed: "SealingKeyExposed",
+  SealingKeyNotSpare: "SealingKeyNotSpare",
 } as const;
 
 export type Reason = (typeof Reason)[keyof typeof Reason];
