@@ -50,6 +50,10 @@ export const Annotation = {
   copyFrom: `${GROUP}/copy-from`,
   filled: `${GROUP}/filled`,
 
+  managedState: `${GROUP}/managed-state`,
+  mount: `${GROUP}/mount`,
+  mountPath: `${GROUP}/mount-path`,
+
   restartOnChange: `${GROUP}/restart-on-change`,
   seenSecrets: `${GROUP}/seen-secrets`,
   restartedAt: `${GROUP}/restarted-at`,

@@ -34,6 +34,16 @@ export const Reason = {
   SourceUnavailable: "SourceUnavailable",
   PlaceholderUnfit: "PlaceholderUnfit",
 
+  Available: "Available",
+  Rotated: "Rotated",
+  Regenerated: "Regenerated",
+  NotAdopted: "NotAdopted",
+  Immutable: "Immutable",
+  OperatorMissing: "OperatorMissing",
+  AwaitingOperator: "AwaitingOperator",
+  Mounted: "Mounted",
+  NotMounted: "NotMounted",
+
   Restarted: "Restarted",
 
   SealingKeyExposed: "SealingKeyExposed",
