@@ -1,3 +1,4 @@
+import { constants } from "node:os";
 import type { Command } from "commander";
 import { Client } from "../capabilities/cluster/client";
 import type { Target } from "../capabilities/cluster/connection";
@@ -26,6 +27,8 @@ export interface Report {
 /** What a command runs with. */
 export class Session {
   readonly progress = new Progress();
+  /** What must still happen if the user interrupts the command. */
+  onInterrupt?: () => Promise<unknown>;
   #client?: Client;
 
   constructor(private readonly target: Target) {}
@@ -69,6 +72,7 @@ export function implement<Options>(command: Command, definition: Definition<Opti
       );
     }
     const session = new Session(options);
+    endOnSignals(session);
     const report = await definition
       .run(session, options, command.args)
       .finally(() => session.close());
@@ -79,4 +83,17 @@ export function implement<Options>(command: Command, definition: Definition<Opti
     if (text) process.stdout.write(text.endsWith("\n") ? text : `${text}\n`);
     process.exitCode = report.ok ? ExitCode.ok : ExitCode.findings;
   });
+}
+
+/** Gives the terminal its cursor back, and ends as a shell expects. A second signal ends at once. */
+function endOnSignals(session: Session): void {
+  for (const signal of ["SIGINT", "SIGTERM"] as const) {
+    process.once(signal, () => {
+      session.progress.stop();
+      void Promise.allSettled([session.onInterrupt?.()]).then(() => {
+        session.progress.stop();
+        process.exit(128 + constants.signals[signal]);
+      });
+    });
+  }
 }

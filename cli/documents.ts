@@ -1,17 +1,8 @@
-import {
-  Composer,
-  CST,
-  type Document,
-  type ErrorCode,
-  isNode,
-  Lexer,
-  LineCounter,
-  Parser,
-} from "yaml";
-import { Limit } from "../capabilities/model/limits";
+import { type Document, isNode, LineCounter } from "yaml";
 import type { KubeObject } from "../capabilities/model/objects";
 import { InvalidInput } from "../capabilities/model/text";
 import type { TextFile } from "./files";
+import { type Fail, parseTrees } from "./yaml-trees";
 
 export type Path = (string | number)[];
 
@@ -34,37 +25,21 @@ export interface Manifest {
   object: KubeObject & { kind: string };
 }
 
-/** The parser's own messages can quote the file, which may be a Secret. */
-const COMPLAINTS: Partial<Record<ErrorCode, string>> = {
-  BAD_INDENT: "the indentation is uneven; line it up",
-  BLOCK_AS_IMPLICIT_KEY: 'a value holds ": " or is badly indented; quote it or line it up',
-  DUPLICATE_KEY: "a key appears twice; remove one",
-  MISSING_CHAR: "a quote, bracket, colon or space is missing; add it",
-  TAB_AS_INDENT: "a tab is used to indent; use spaces",
-};
-
 /** The documents that are not empty, one at a time. An error gives a line, and never its text. */
 export function* parseDocuments(file: TextFile): Generator<ParsedDocument> {
   const lines = new LineCounter();
-  const fault = (offset: number, what: string): InvalidInput =>
-    new InvalidInput(`${file.path}:${lines.linePos(offset).line}: ${what}`);
+  lines.addNewLine(0);
+  const fail: Fail = (offset, what) => {
+    throw new InvalidInput(`${file.path}:${lines.linePos(offset).line}: ${what}`);
+  };
 
-  for (const tree of new Composer({ merge: true }).compose(
-    boundedTokens(file.text, lines, fault),
-  )) {
-    const [error] = tree.errors;
-    if (error)
-      throw fault(
-        error.pos[0],
-        COMPLAINTS[error.code] ?? `this is not valid YAML (${error.code}); fix it`,
-      );
+  for (const tree of parseTrees(file.text, lines, fail)) {
     let value: unknown;
     try {
-      value = tree.toJS();
-      // Throws on an alias that holds itself.
-      JSON.stringify(value);
+      // The tree has been measured with its aliases written out.
+      value = tree.toJS({ maxAliasCount: -1 });
     } catch {
-      throw fault(tree.range[0], "an alias here has no anchor, or expands too far; write it out");
+      fail(tree.range[0], 'a "<<" in this document merges something that is not a map; fix it');
     }
     const lineOf = (path: Path): number => {
       const node = tree.getIn(path, true);
@@ -73,36 +48,6 @@ export function* parseDocuments(file: TextFile): Generator<ParsedDocument> {
     };
     if (value !== null && value !== undefined) yield { file, tree, value, lineOf };
   }
-}
-
-/** Stops at a limit while reading, before a hostile document has used up the stack or the heap. */
-function* boundedTokens(
-  text: string,
-  lines: LineCounter,
-  fault: (offset: number, what: string) => InvalidInput,
-): Generator<CST.Token> {
-  const parser = new Parser(lines.addNewLine);
-  lines.addNewLine(0);
-  let tokens = 0;
-  for (const lexeme of new Lexer().lex(text)) {
-    for (const token of parser.next(lexeme)) {
-      if (token.type === "document") tokens = 0;
-      yield token;
-    }
-    if (parser.stack.length > Limit.fileNesting) {
-      throw fault(
-        parser.offset,
-        `this is nested past the limit of ${Limit.fileNesting} levels; flatten it`,
-      );
-    }
-    if (++tokens > Limit.documentTokens) {
-      throw fault(
-        parser.offset,
-        `this document is past the limit of ${Limit.documentTokens} tokens; split it`,
-      );
-    }
-  }
-  yield* parser.end();
 }
 
 export const isRecord = (value: unknown): value is Record<string, unknown> =>

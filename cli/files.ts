@@ -1,5 +1,5 @@
 import { createReadStream } from "node:fs";
-import { readdir, stat } from "node:fs/promises";
+import { chmod, readdir, realpath, rename, rm, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { Limit } from "../capabilities/model/limits";
 import { InvalidInput } from "../capabilities/model/text";
@@ -52,6 +52,21 @@ async function readBounded(path: string): Promise<Buffer> {
     chunks.push(chunk as Buffer);
   }
   return Buffer.concat(chunks);
+}
+
+/** Replaces a file in one step, keeping its mode and any link to it. */
+export async function replaceTextFile({ path, text }: TextFile): Promise<void> {
+  const real = await realpath(path).catch(cannotRead(path));
+  const draft = `${real}.${process.pid}.tmp`;
+  try {
+    await writeFile(draft, text, { mode: 0o600, flag: "wx", flush: true });
+    await chmod(draft, (await stat(real)).mode);
+    await rename(draft, real);
+  } catch (error) {
+    await rm(draft, { force: true });
+    const { code } = error as NodeJS.ErrnoException;
+    throw new InvalidInput(`cannot write ${path} (${code}); check its folder's permissions`);
+  }
 }
 
 const cannotRead =

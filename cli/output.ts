@@ -29,17 +29,25 @@ export function table(head: string[], rows: (string | number)[][]): string {
 export const paragraphs = (...parts: (string | false | undefined)[]): string =>
   parts.filter(Boolean).join("\n\n");
 
+const REDRAW_MS = 100;
+
 /** A line of progress on standard error when that is a terminal, and nothing in a pipe. */
 export class Progress {
   #spinner?: Spinner;
+  #text = "";
+  #redraw?: NodeJS.Timeout;
 
+  /** Cheap enough to call for each object. */
   show(text: string): void {
     if (!process.stderr.isTTY) return;
-    this.#spinner ??= spinner({ text: plain(text) }).start();
-    this.#spinner.text = plain(text);
+    this.#text = text;
+    this.#spinner ??= spinner({ text: plain(text), handleSignals: false }).start();
+    this.#redraw ??= setInterval(() => (this.#spinner!.text = plain(this.#text)), REDRAW_MS);
   }
 
   stop(): void {
+    clearInterval(this.#redraw);
+    this.#redraw = undefined;
     this.#spinner?.stop();
     this.#spinner = undefined;
   }

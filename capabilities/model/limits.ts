@@ -13,7 +13,9 @@ export const Limit = {
   managedTextLength: 4096,
   composedBytes: 65_536,
   templateEntries: 32,
-  fileMebibytes: 16,
+  fileMebibytes: 32,
+  fileDocuments: 50_000,
   fileNesting: 100,
-  documentTokens: 1_000_000,
+  documentTokens: 1_500_000,
+  documentAliases: 5000,
 } as const;
