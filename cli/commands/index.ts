@@ -1,2 +1,3 @@
 /** Each export adds one command to the program. */
-export {};
+export { clean } from "./clean";
+export { fixExternalSecrets } from "./fix-external-secrets";
