@@ -1,9 +1,14 @@
 /** What Pepr 1.1.4 needs from us. test/unit/pepr-workarounds.test.ts fails when one can go. */
 import express from "express";
-import { Log, metricsCollector } from "pepr";
+import { type Capability, Log, metricsCollector } from "pepr";
 import { omit } from "ramda";
 import type { JsonPatchOperation } from "../cluster/client";
 import { registry } from "./metrics";
+
+/** `pepr build` writes a watcher Deployment only for a Watch action or a schedule. We always need one. */
+export function askForWatcher(capabilities: Capability[]): void {
+  for (const capability of capabilities) capability.hasSchedule = true;
+}
 
 /** At debug Pepr logs whole Secrets, and at info every patch and the webhook's secret path. */
 export function capPeprLog(): void {

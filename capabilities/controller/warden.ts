@@ -6,6 +6,7 @@ import type { WardenCapability } from "./capability";
 import { Engine } from "./engine";
 import { log } from "./log";
 import {
+  askForWatcher,
   capPeprLog,
   dropStamps,
   outliveLostWatches,
@@ -23,7 +24,10 @@ export function startWarden(
   capabilities: WardenCapability[],
 ): ModuleOptions {
   // `pepr build` imports the module to read its bindings, with no cluster.
-  if (process.env.PEPR_MODE === "build") return {};
+  if (process.env.PEPR_MODE === "build") {
+    askForWatcher(capabilities);
+    return {};
+  }
   capPeprLog();
   raiseBodyLimit();
   serveOurMetrics();
