@@ -1,5 +1,6 @@
 import { annotationGuard } from "./annotation-guard";
 
+export { peprRbac } from "./controller/pepr-rbac";
 export { startWarden } from "./controller/warden";
 export { annotationGuard };
 

@@ -1,34 +1,52 @@
 /** `npm run build`: runs `pepr build`, and turns what it leaves into everything an install needs. */
-import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
-import { PRODUCT } from "../capabilities/model/names";
-import { manifestOf } from "./bundle/manifest";
-import { DIST, MANIFEST, ROOT } from "./paths";
+import { MODULE_NAME } from "../capabilities/model/names";
+import { writeChart } from "./bundle/chart";
+import { checkCode } from "./bundle/code";
+import { loadCapabilities } from "./bundle/load";
+import { MANIFEST_HEADER, manifestOf } from "./bundle/manifest";
+import { imageOf } from "./bundle/pods";
+import { zarfPackage } from "./bundle/zarf";
+import { CHART, DIST, MANIFEST, PEPR_MANIFEST, PEPR_OUTPUT, ROOT } from "./paths";
 import { run } from "./run";
 import { parseObjects, printObjects } from "./yaml-documents";
 
-async function build(): Promise<void> {
-  rmSync(DIST, { recursive: true, force: true });
-  const { stdout, stderr } = await run("npx", ["pepr", "build"], {
-    cwd: ROOT,
+async function peprBuild(): Promise<void> {
+  const args = ["build", "--entry-point", join(ROOT, "pepr.ts"), "--output", PEPR_OUTPUT];
+  const { stdout, stderr } = await run("npx", ["pepr", ...args], {
+    // Pepr lints and rewrites each source under its folder, which doubles the time. Here are none.
+    cwd: DIST,
     mayFail: true,
     // Pepr would write the builder's level into the Deployments.
     env: { LOG_LEVEL: undefined },
   });
-  const fromPepr = join(DIST, `pepr-module-${PRODUCT}.yaml`);
   // On a TypeScript error Pepr exits 0 and writes nothing.
-  if (!existsSync(fromPepr)) throw new Error(`pepr build left no bundle:\n${stdout}\n${stderr}`);
+  if (!existsSync(PEPR_MANIFEST)) {
+    const typeErrors = stdout.match(/^\S+ error TS.*(\n +.*)*/gm)?.join("\n");
+    throw new Error(`pepr build left no bundle:\n${typeErrors ?? `${stdout}\n${stderr}`}`);
+  }
+}
 
-  // Pepr logs each binding as the capabilities load.
-  process.env.LOG_LEVEL = "warn";
-  const { capabilities } = await import("../capabilities");
-  const { footprintOf } = await import("../capabilities/controller/footprint");
-  const objects = manifestOf(
-    parseObjects(readFileSync(fromPepr, "utf8")),
-    footprintOf(capabilities),
-  );
-  writeFileSync(MANIFEST, printObjects(objects), { mode: 0o600 });
-  console.log(`Built ${relative(ROOT, MANIFEST)}`);
+async function build(): Promise<void> {
+  for (const folder of [DIST, PEPR_OUTPUT]) {
+    rmSync(folder, { recursive: true, force: true });
+    mkdirSync(folder, { recursive: true });
+  }
+  const [{ capabilities, footprint }] = await Promise.all([loadCapabilities(), peprBuild()]);
+  const code = `${MODULE_NAME}.js`;
+  checkCode(readFileSync(join(PEPR_OUTPUT, code), "utf8"));
+  for (const file of [code, `${code}.map`, `${code}.LEGAL.txt`]) {
+    cpSync(join(PEPR_OUTPUT, file), join(DIST, file));
+  }
+
+  const objects = manifestOf(parseObjects(readFileSync(PEPR_MANIFEST, "utf8")), footprint);
+  writeChart(objects, capabilities);
+  cpSync(join(CHART, "alerts.yaml"), join(DIST, "alerts.yaml"));
+  writeFileSync(join(DIST, "zarf.yaml"), printObjects([zarfPackage(imageOf(objects))]));
+  // Last, since its age says whether a build is due. It holds a private key.
+  writeFileSync(MANIFEST, MANIFEST_HEADER + printObjects(objects), { mode: 0o600 });
+  console.log(`Built ${[MANIFEST, CHART].map(path => relative(ROOT, path)).join(" and ")}`);
 }
 
 build().catch((error: Error) => {

@@ -1,13 +1,17 @@
+import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { build } from "esbuild";
 import { ROOT } from "./paths";
+import { run } from "./run";
+
+const LIB = join(ROOT, "lib");
 
 /** Compiles what the npm package ships into lib/: the command, and the capabilities for import. */
 export async function buildLibrary(): Promise<void> {
   await build({
     absWorkingDir: ROOT,
     entryPoints: { cli: "cli/main.ts", index: "capabilities/index.ts" },
-    outdir: join(ROOT, "lib"),
+    outdir: LIB,
     bundle: true,
     packages: "external",
     platform: "node",
@@ -15,4 +19,12 @@ export async function buildLibrary(): Promise<void> {
   });
 }
 
-if (require.main === module) void buildLibrary();
+async function preparePackage(): Promise<void> {
+  rmSync(LIB, { recursive: true, force: true });
+  await Promise.all([
+    buildLibrary(),
+    run("tsc", ["--project", "tsconfig.library.json"], { cwd: ROOT }),
+  ]);
+}
+
+if (require.main === module) void preparePackage();

@@ -18,6 +18,8 @@ export const Label = {
   copy: `${GROUP}/copy`,
   grant: `${GROUP}/grant`,
   managedSecret: `${GROUP}/managed-secret`,
+  /** On what an install brings and an uninstall removes. */
+  application: "app.kubernetes.io/name",
   managedBy: "app.kubernetes.io/managed-by",
   sealingKey: "sealedsecrets.bitnami.com/sealed-secrets-key",
 } as const;

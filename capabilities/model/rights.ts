@@ -1,4 +1,5 @@
 import type { Kind } from "./kinds";
+import type { Rule } from "./objects";
 
 /** Something that the module's service account may do, and why it must. */
 export interface Right {
@@ -28,4 +29,11 @@ export function right(
 export const statusRight = (kind: Kind): Right => ({
   ...right(kind, ["patch"], `Write the status of a ${kind.kind}.`),
   resource: `${kind.plural}/status`,
+});
+
+export const ruleOf = ({ group, resource, verbs, names }: Right): Rule => ({
+  apiGroups: [group],
+  resources: [resource],
+  verbs,
+  ...(names && { resourceNames: names }),
 });

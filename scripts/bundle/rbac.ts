@@ -8,15 +8,8 @@ import {
   typed,
 } from "../../capabilities/model/kinds";
 import { MODULE_NAME, MODULE_NAMESPACE } from "../../capabilities/model/names";
-import type { Binding, KubeObject, Ref, Role, Rule } from "../../capabilities/model/objects";
-import type { Right } from "../../capabilities/model/rights";
-
-export const ruleOf = ({ group, resource, verbs, names }: Right): Rule => ({
-  apiGroups: [group],
-  resources: [resource],
-  verbs,
-  ...(names && { resourceNames: names }),
-});
+import type { Binding, KubeObject, Ref, Role } from "../../capabilities/model/objects";
+import { type Right, ruleOf } from "../../capabilities/model/rights";
 
 /** The service account's roles and bindings. Pepr's own are too wide in places and too narrow in others. */
 export function moduleRbac(rights: Right[]): KubeObject[] {

@@ -1,0 +1,21 @@
+import { relative } from "node:path";
+import { MODULE_NAMESPACE, PRODUCT } from "../../capabilities/model/names";
+import { description, version } from "../../package.json";
+import { CHART, DIST } from "../paths";
+
+/** dist/zarf.yaml. Its component has the name that Pepr gives every module's, so imports read alike. */
+export const zarfPackage = (image: string): object => ({
+  kind: "ZarfPackageConfig",
+  metadata: { name: PRODUCT, description, version },
+  components: [
+    {
+      name: "module",
+      required: true,
+      images: [image],
+      // Not `module`, as Pepr has it: UDS Core's release in this namespace has that name.
+      charts: [
+        { name: PRODUCT, namespace: MODULE_NAMESPACE, version, localPath: relative(DIST, CHART) },
+      ],
+    },
+  ],
+});
