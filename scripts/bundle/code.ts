@@ -21,7 +21,7 @@ export const IMAGE = {
 };
 
 /** A Secret holds 1 MiB. Helm's release Secret is the tighter fit: it has the code twice, in base64. */
-export const MOST_GZIPPED_KIB = 360;
+export const MOST_GZIPPED_KIB = 350;
 
 export const requiredPackages = (code: string): string[] =>
   [...new Set([...code.matchAll(/\b(?:require|import)\("([^"]+)"\)/g)].map(match => match[1]!))]

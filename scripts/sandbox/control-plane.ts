@@ -32,6 +32,8 @@ export class ControlPlane {
   readonly tls = { cert: this.path("apiserver.crt"), key: this.path("apiserver.key") };
   /** One line for each request of the module's service account. */
   readonly auditLog = this.path("audit.log");
+  /** The API server reaches Services by HTTP CONNECT on this socket, and never dials a cluster IP. */
+  readonly serviceSocket = this.path("services.sock");
   port!: number;
   apiServer!: Daemon;
   /** A cluster administrator's client. */
@@ -174,6 +176,14 @@ export class ControlPlane {
       omitStages: ["RequestReceived"],
       rules: [{ level: "Metadata", users: [MODULE_USER] }],
     };
+    const transport = { uds: { udsName: this.serviceSocket } };
+    const egress = {
+      apiVersion: "apiserver.k8s.io/v1beta1",
+      kind: "EgressSelectorConfiguration",
+      egressSelections: [
+        { name: "cluster", connection: { proxyProtocol: "HTTPConnect", transport } },
+      ],
+    };
     return this.daemon("apiserver", {
       command: "kube-apiserver",
       args: flags({
@@ -189,6 +199,7 @@ export class ControlPlane {
         "service-account-key-file": signingKey,
         "service-account-signing-key-file": signingKey,
         "service-cluster-ip-range": "10.96.0.0/24",
+        "egress-selector-config-file": this.#write("egress.yaml", printObjects([egress])),
         "audit-policy-file": this.#write("audit.yaml", printObjects([audit])),
         "audit-log-path": this.auditLog,
         "audit-log-maxsize": 4096,

@@ -51,6 +51,10 @@ export interface HostOptions {
   logLevel?: string;
   /** Where the watcher finds the API server, if through a proxy. */
   watcherApiPort?: number;
+  /** The name of another Pepr module's objects, `pepr-UUID`, to host that one. */
+  name?: string;
+  /** Leaves the webhooks calling their Service, for which the caller then stands in. */
+  keepWebhooks?: boolean;
   /** Changes the bundle's code before it runs. */
   editCode?: (code: string) => string;
 }
@@ -72,6 +76,10 @@ export class HostedModule {
     private readonly options: HostOptions = {},
   ) {}
 
+  get name(): string {
+    return this.options.name ?? MODULE_NAME;
+  }
+
   /** Installs dist/secret-warden.yaml with the policy, if any, and hosts it. */
   async deploy(spec?: SecretPolicy["spec"]): Promise<void> {
     await this.plane.apply(builtObjects(), ["--force-conflicts"]);
@@ -85,14 +93,14 @@ export class HostedModule {
     const code = gunzipSync(await this.#installedSecret("module")).toString();
     writeFileSync(plane.path("module.js"), this.options.editCode?.(code) ?? code);
     this.#apiPath = (await this.#installedSecret("api-path")).toString();
-    const request = ["create", "token", MODULE_NAME, "-n", MODULE_NAMESPACE, "--duration=24h"];
+    const request = ["create", "token", this.name, "-n", MODULE_NAMESPACE, "--duration=24h"];
     this.token = (await plane.kubectl(request)).stdout;
     const asModule = plane.writeKubeconfig("module", this.token);
     await plane.apply([STORE_CRD], ["--kubeconfig", asModule, "--validate=false"]);
 
     this.admission = await this.#process("admission", false);
     this.watcher = await this.anotherWatcher(this.options.watcherApiPort);
-    await this.#redirectWebhooks();
+    if (!this.options.keepWebhooks) await this.#redirectWebhooks();
     await this.start();
     await policyInForce(plane.client);
   }
@@ -139,7 +147,7 @@ export class HostedModule {
   }
 
   async #installedSecret(suffix: string): Promise<Buffer> {
-    const at = { namespace: MODULE_NAMESPACE, name: `${MODULE_NAME}-${suffix}` };
+    const at = { namespace: MODULE_NAMESPACE, name: `${this.name}-${suffix}` };
     const [value] = Object.values((await this.plane.client.get(Secrets, at))?.data ?? {});
     if (!value) throw new Error(`The Secret ${at.name} is missing; install the bundle first.`);
     return Buffer.from(value, "base64");
@@ -152,7 +160,7 @@ export class HostedModule {
       [ValidatingWebhooks, "validate"],
       [MutatingWebhooks, "mutate"],
     ] as const) {
-      const live: WebhookConfiguration | undefined = await client.get(kind, { name: MODULE_NAME });
+      const live: WebhookConfiguration | undefined = await client.get(kind, { name: this.name });
       const url = `https://${LOOPBACK}:${this.admission.port}/${action}/${this.#apiPath}`;
       const webhooks = live?.webhooks?.map(hook => ({ ...hook, clientConfig: { url, caBundle } }));
       if (live) await client.patch(kind, live.metadata, { webhooks });

@@ -9,7 +9,7 @@
 {{- $renewAfter := dig "metadata" "annotations" "secretwarden.dev/renew-after" "" $liveTls }}
 {{- $timestamp := "2006-01-02T15:04:05Z" }}
 {{- if or (not $path) (le $renewAfter (dateInZone $timestamp now "UTC")) }}
-  {{- $path = randAlphaNum 64 }}
+  {{- $path = randAlphaNum 64 | lower }}
   {{- $days := int .Values.certificateDays }}
   {{- $ca := genCA "Secret Warden webhook CA" $days }}
   {{- $cert := genSignedCert $host nil (list $host) $days $ca }}
