@@ -1,7 +1,8 @@
 import { annotationGuard } from "./annotation-guard";
+import { managedSecret } from "./managed-secret";
 
 export { peprRbac } from "./controller/pepr-rbac";
 export { startWarden } from "./controller/warden";
-export { annotationGuard };
+export { annotationGuard, managedSecret };
 
-export const capabilities = [annotationGuard];
+export const capabilities = [annotationGuard, managedSecret];

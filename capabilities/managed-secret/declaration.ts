@@ -1,0 +1,48 @@
+import { sortBy } from "ramda";
+import { BUILT_IN_MANAGER, type Entry, type ManagedSpec } from "../model/managed-secret";
+import type { Policy } from "../model/secret-policy";
+import { shortHash } from "../model/text";
+import { managerNamed } from "./managers";
+import type { Manager, Operator, Settings } from "./managers/manager";
+
+export interface Declared {
+  key: string;
+  entry: Entry;
+  /** Undefined for a manager of another release. What such a key has is left as it is. */
+  manager?: Manager;
+}
+
+export interface External {
+  key: string;
+  manager: string;
+  operator: Operator;
+  settings: Settings;
+  /** Of the operator's resource, and of the Secret that it writes. */
+  name: string;
+}
+
+/** The resource's secrets, sorted by key. */
+export const declaredIn = ({ secrets }: ManagedSpec): Declared[] =>
+  sortBy(([key]) => key, Object.entries(secrets)).map(([key, entry]) => ({
+    key,
+    entry,
+    manager: managerNamed(entry.manager ?? BUILT_IN_MANAGER),
+  }));
+
+export const declaredFor = (spec: ManagedSpec, name: string): Declared[] =>
+  declaredIn(spec).filter(({ manager }) => manager?.name === name);
+
+/** At most 63 characters. The hash tells apart what the readable part cannot: `a_b`, `a.b`, `A-B`. */
+export function externalName(resource: string, key: string): string {
+  const readable = `${resource}-${key}`.toLowerCase().replace(/[^a-z0-9]+/g, "-");
+  return `${readable.slice(0, 46).replace(/-$/, "")}-${shortHash(resource, key)}`;
+}
+
+export function externalsOf(resource: string, spec: ManagedSpec, policy: Policy): External[] {
+  return declaredIn(spec).flatMap(({ key, entry, manager }) => {
+    if (!manager?.operator) return [];
+    const settings = { ...policy.secretManagers[manager.name], ...entry } as Settings;
+    const name = externalName(resource, key);
+    return { key, manager: manager.name, operator: manager.operator, settings, name };
+  });
+}

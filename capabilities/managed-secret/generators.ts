@@ -1,0 +1,59 @@
+import {
+  createPublicKey,
+  generateKeyPair,
+  type KeyObject,
+  randomBytes,
+  randomInt,
+  randomUUID,
+} from "node:crypto";
+import { promisify } from "node:util";
+import PQueue from "p-queue";
+import type { Entry } from "../model/managed-secret";
+import { isOpensshPrivateKey, opensshPrivateKey, opensshPublicKey } from "./openssh";
+
+const LETTERS_AND_DIGITS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
+
+const makePair = promisify(generateKeyPair);
+/** An RSA key takes seconds on one of Node's four threads, which name look-ups need too. */
+const rsaTurns = new PQueue({ concurrency: 1 });
+
+/** `randomInt` draws again where a remainder would favour some characters. */
+export const password = ({ length = 20, alphabet = LETTERS_AND_DIGITS }: Entry = {}): string =>
+  Array.from({ length }, () => alphabet[randomInt(alphabet.length)]).join("");
+
+const inFormat = (key: KeyObject, { format }: Entry): string =>
+  format === "OpenSSH"
+    ? opensshPrivateKey(key)
+    : key.export({ type: "pkcs8", format: "pem" }).toString();
+
+/** A new random value. For a key pair it is the private half. */
+export async function generate(entry: Entry): Promise<string> {
+  const { generate: kind = "password", bytes = 32, bits: modulusLength = 3072 } = entry;
+  switch (kind) {
+    case "password":
+      return password(entry);
+    case "hex":
+    case "base64":
+      return randomBytes(bytes).toString(kind);
+    case "uuid":
+      return randomUUID();
+    case "ed25519":
+      return inFormat((await makePair("ed25519")).privateKey, entry);
+    case "rsa":
+      return inFormat(
+        (await rsaTurns.add(() => makePair("rsa", { modulusLength }))).privateKey,
+        entry,
+      );
+  }
+}
+
+/** The public half in the private half's own format, or undefined if that is no key. */
+export function publicHalfOf(privateKey: string): string | undefined {
+  try {
+    return isOpensshPrivateKey(privateKey)
+      ? opensshPublicKey(privateKey)
+      : createPublicKey(privateKey).export({ type: "spki", format: "pem" }).toString();
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,5 @@
+import { NO_MANAGER } from "../../model/managed-secret";
+import type { Manager } from "./manager";
+
+/** Someone else writes the key into the application's Secret. It is only mounted. */
+export const none: Manager = { name: NO_MANAGER, settings: {}, keys: key => [key] };

@@ -1,0 +1,150 @@
+import { type Standing, timestamp } from "../model/conditions";
+import { BUILT_IN_MANAGER, type ManagedSpec, NO_MANAGER, Suffix } from "../model/managed-secret";
+import type { Secret } from "../model/objects";
+import { Reason } from "../model/reasons";
+import { InvalidInput } from "../model/text";
+import { compose } from "./composition";
+import { type Declared, declaredFor, declaredIn } from "./declaration";
+import { keyFault } from "./fault";
+import { publicHalfOf } from "./generators";
+import { isKeyPair, isRandom, warden } from "./managers/warden";
+import { type KeyState, stateOf } from "./state";
+
+export interface KeysPlan {
+  data: Record<string, string>;
+  keys: KeyState[];
+  faults: Standing[];
+}
+
+/** The Secret's data as it should be. `fresh` has a new value for each of `dueKeys`. */
+export function planKeys(
+  spec: ManagedSpec,
+  secret: Secret | undefined,
+  fresh: Map<string, string>,
+  now: Date,
+): KeysPlan {
+  const draft = new Draft(secret);
+  const builtIn = declaredFor(spec, BUILT_IN_MANAGER);
+  for (const declared of builtIn) {
+    const { key, entry } = declared;
+    if (isRandom(entry)) draft.setRandom(declared, fresh.get(key), now);
+    else if (entry.value !== undefined) draft.setText(key, Buffer.from(entry.value));
+  }
+  // Taken before any is composed, so that no composed key can read another.
+  const readable = new Map(draft.settled);
+  for (const { key, entry } of builtIn) {
+    if (entry.compose !== undefined) draft.setComposed(key, entry.compose, readable);
+  }
+  draft.prune(spec);
+  return draft.plan;
+}
+
+/** A key at fault keeps the value and the state that it had. */
+class Draft {
+  /** The values of the built-in keys that are as declared. */
+  readonly settled = new Map<string, Buffer>();
+  readonly #data: Map<string, string>;
+  readonly #states: Map<string, KeyState>;
+  readonly #faults: Standing[] = [];
+
+  constructor(secret: Secret | undefined) {
+    this.#data = new Map(Object.entries(secret?.data ?? {}));
+    this.#states = new Map(stateOf(secret).keys.map(state => [state.key, state]));
+  }
+
+  get plan(): KeysPlan {
+    const keys = [...this.#states.keys()].sort().map(key => this.#states.get(key)!);
+    return { data: Object.fromEntries(this.#data), keys, faults: this.#faults };
+  }
+
+  setRandom({ key, entry }: Declared, fresh: string | undefined, now: Date): void {
+    const before = this.#held(key, "random");
+    const state = this.#states.get(key);
+    const made: KeyState = {
+      key,
+      origin: "random",
+      at: timestamp(now),
+      request: entry.rotationRequest || state?.request,
+    };
+    const value = fresh === undefined ? before! : Buffer.from(fresh);
+    this.#set(fresh === undefined ? (state ?? { ...made, adopted: true }) : made, value);
+    if (entry.keepPrevious) {
+      this.#setPrevious(key + Suffix.previous, fresh === undefined ? undefined : before, value);
+    }
+    if (!isKeyPair(entry)) return;
+    this.#setPublicHalf(key);
+    if (entry.keepPrevious) this.#setPublicHalf(key + Suffix.previous);
+  }
+
+  setText(key: string, value: Buffer): void {
+    const [held, state] = [this.#data.get(key), this.#states.get(key)];
+    const same = held === value.toString("base64");
+    if (held && !state && !same) {
+      const what =
+        "holds another value, which Secret Warden did not write; remove the key from the " +
+        `Secret, or declare it with manager: ${NO_MANAGER}`;
+      this.#faults.push(keyFault(Reason.Conflict, key, what));
+    } else {
+      const adopted = same && (!state || state.adopted) ? true : undefined;
+      this.#set({ key, origin: "text", adopted }, value);
+    }
+  }
+
+  setComposed(key: string, template: string, readable: Map<string, Buffer>): void {
+    try {
+      this.setText(key, compose(template, readable));
+    } catch (error) {
+      if (!(error instanceof InvalidInput)) throw error;
+      this.#faults.push(keyFault(Reason.InvalidSettings, key, error.message));
+    }
+  }
+
+  /** Removes what we wrote and is no longer ours. A key that turns unmanaged is handed over. */
+  prune(spec: ManagedSpec): void {
+    const wanted = new Set(
+      declaredIn(spec)
+        .filter(({ manager }) => !manager || manager === warden)
+        .flatMap(({ key, entry }) => warden.keys(key, entry)),
+    );
+    const unmanaged = new Set(declaredFor(spec, NO_MANAGER).map(({ key }) => key));
+    for (const [key, { adopted }] of this.#states) {
+      if (wanted.has(key)) continue;
+      this.#states.delete(key);
+      if (!adopted && !unmanaged.has(key)) this.#data.delete(key);
+    }
+  }
+
+  /** Before the first rotation it repeats the current value, so that its file always exists. */
+  #setPrevious(key: string, replaced: Buffer | undefined, current: Buffer): void {
+    const held = replaced ? undefined : this.#held(key, "previous");
+    if (!held) return this.#set({ key, origin: "previous" }, replaced ?? current);
+    this.#set(this.#states.get(key) ?? { key, origin: "previous", adopted: true }, held);
+  }
+
+  #setPublicHalf(key: string): void {
+    const name = key + Suffix.publicHalf;
+    const publicHalf = publicHalfOf(this.settled.get(key)!.toString());
+    if (publicHalf === undefined) {
+      const what = "holds no private key; set rotationRequest to replace it with one";
+      return void this.#faults.push(keyFault(Reason.Conflict, key, what));
+    }
+    // An adopted public key may have a comment, or its own line ending.
+    const held = this.#held(name, "text");
+    this.setText(
+      name,
+      held?.toString().startsWith(publicHalf.trim()) ? held : Buffer.from(publicHalf),
+    );
+  }
+
+  /** The key's value, unless we wrote it as something else. */
+  #held(key: string, origin: KeyState["origin"]): Buffer | undefined {
+    const [held, state] = [this.#data.get(key), this.#states.get(key)];
+    return held && (!state || state.origin === origin) ? Buffer.from(held, "base64") : undefined;
+  }
+
+  #set(state: KeyState, value: Buffer): void {
+    this.#states.set(state.key, state);
+    this.#data.set(state.key, value.toString("base64"));
+    this.settled.set(state.key, value);
+  }
+}

@@ -1,0 +1,65 @@
+import { BULK_CONCURRENCY } from "../cluster/bulk";
+import { withoutManagedFields } from "../cluster/cache";
+import type { Watcher } from "../controller/capability";
+import { type Kind, Secrets } from "../model/kinds";
+import { ManagedSecrets } from "../model/managed-secret";
+import { Label } from "../model/names";
+import { keyOf, type KubeObject, labelOf, refOf, type Secret } from "../model/objects";
+import type { Context } from "./context";
+import { watchMounts } from "./keep-mounts";
+import { EXTERNAL_KINDS } from "./managers";
+import type { Fetcher } from "./plan-fetchers";
+import { isOffered } from "./plan-secret";
+import { reconcile } from "./reconcile";
+
+/** The key of the ManagedSecret that an object's label names. */
+const resourceKeyOf = (object: KubeObject): string =>
+  keyOf({ namespace: object.metadata.namespace, name: labelOf(object, Label.managedSecret) ?? "" });
+
+/** Of an operator's Secret we need only the names of the keys. */
+function keepOfSecret(secret: Secret): Secret {
+  if (isOffered(secret)) return withoutManagedFields(secret);
+  const { name, namespace, labels, resourceVersion } = secret.metadata;
+  const data = Object.fromEntries(Object.keys(secret.data ?? {}).map(key => [key, ""]));
+  return { metadata: { name, namespace, labels, resourceVersion }, data };
+}
+
+export async function watchManagedSecrets(watcher: Watcher): Promise<void> {
+  const { engine, settings, nativePolicies, writtenSecrets } = watcher;
+  const labelSelector = Label.managedSecret;
+  const [resources, secrets, ...fetchers] = await Promise.all([
+    engine.follow(ManagedSecrets, { optional: true }),
+    engine.follow(Secrets, { labelSelector, keep: keepOfSecret }),
+    ...EXTERNAL_KINDS.map(({ kind }) =>
+      engine.follow(kind as Kind<Fetcher>, {
+        labelSelector,
+        optional: true,
+        index: fetcher => [resourceKeyOf(fetcher)],
+      }),
+    ),
+  ]);
+  const context: Context = { ...watcher, resources, secrets, fetchers };
+  const queue = engine.queue(key => reconcile(context, key), {
+    concurrency: 2 * BULK_CONCURRENCY,
+    laneOf: key => refOf(key).namespace ?? "",
+  });
+
+  const wake = (...objects: (KubeObject | undefined)[]): void =>
+    objects.forEach(object => object && queue.add(resourceKeyOf(object)));
+  const wakeAll = (): void => {
+    resources.all().forEach(({ metadata }) => queue.add(keyOf(metadata)));
+    secrets.all().forEach(secret => wake(secret));
+  };
+  resources.subscribe((now, before) => queue.add(keyOf((now ?? before)!.metadata)));
+  secrets.subscribe((now, before) => {
+    wake(now, before);
+    if (now) writtenSecrets.emit("change", refOf(keyOf(now.metadata)));
+  });
+  for (const cache of fetchers) {
+    cache.subscribe(wake);
+    cache.onServedChange(wakeAll);
+  }
+  settings.onChange(wakeAll);
+  nativePolicies.onChange(wakeAll);
+  await watchMounts(context);
+}

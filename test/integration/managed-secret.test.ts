@@ -1,0 +1,374 @@
+import { createPublicKey } from "node:crypto";
+import { timestamp } from "../../capabilities/model/conditions";
+import { Namespaces, Secrets } from "../../capabilities/model/kinds";
+import { ManagedSecrets } from "../../capabilities/model/managed-secret";
+import { Annotation, Label } from "../../capabilities/model/names";
+import { printObjects } from "../../scripts/yaml-documents";
+import { ENFORCE, eventually, until, useCluster } from "../support/cluster";
+import { App, managed } from "../support/managed";
+import { rule, secret } from "../support/objects";
+import { base64, plant, PLANTED } from "../support/planted";
+
+const cluster = useCluster();
+
+const offer = ({ at }: App) => ({ [Label.managedSecret]: at.name });
+const patchSecret = (app: App, patch: object) => cluster.client.patch(Secrets, app.at, patch);
+
+describe("a generated value", () => {
+  test("comes from each generator, and kubectl can wait for it", async () => {
+    const app = new App(cluster);
+    await app.declare({
+      plain: null,
+      pin: { length: 6, alphabet: "0123456789" },
+      hex: { generate: "hex", bytes: 16 },
+      b64: { generate: "base64" },
+      id: { generate: "uuid" },
+      ssh: { generate: "ed25519", format: "OpenSSH" },
+      jwt: { generate: "rsa", bits: 2048 },
+      region: { value: "eu-west-1" },
+      url: { compose: "db://${b64|url}@${region}/$$" },
+      ["__proto__"]: {},
+    });
+    const name = `managedsecret/${app.at.name}`;
+    await cluster.kubectl(["wait", "--for=condition=Ready", name, "--timeout=90s"]);
+    const values = await app.values();
+    expect(values).toMatchObject({
+      plain: expect.stringMatching(/^[A-Za-z0-9]{20}$/),
+      pin: expect.stringMatching(/^\d{6}$/),
+      hex: expect.stringMatching(/^[0-9a-f]{32}$/),
+      b64: expect.stringMatching(/^\S{43}=$/),
+      id: expect.stringMatching(/^[-0-9a-f]{36}$/),
+      "ssh.pub": expect.stringMatching(/^ssh-ed25519 /),
+      "jwt.pub": createPublicKey(values.jwt).export({ type: "spki", format: "pem" }),
+      url: `db://${encodeURIComponent(values.b64)}@eu-west-1/$`,
+    });
+    expect(Object.keys(values)).toContain("__proto__");
+    const { stdout } = await cluster.kubectl(["get", name]);
+    expect(stdout).toMatch(/READY +REASON +REVISION +AGE\n\S+ +True +Available/);
+  });
+
+  test("stays through an added key, a new label, other settings, and recreating the resource", async () => {
+    const app = new App(cluster);
+    const { db } = await app.deploy({ db: {} });
+    const template = { labels: { team: "a" }, annotations: { note: "x" } };
+    expect(await app.deploy({ db: { length: 40 }, more: {} }, { template })).toMatchObject({ db });
+    expect((await app.secret()).metadata).toMatchObject(template);
+
+    await app.remove();
+    await cluster.settled();
+    expect(await app.deploy({ db: {} })).toEqual({ db });
+    expect((await app.secret()).metadata.labels).toEqual(offer(app));
+  });
+
+  test("stays through a client-side re-apply, whose annotation the Secret does not get", async () => {
+    const app = new App(cluster);
+    const input = printObjects([managed("default", app.at.name, { db: {} })]);
+    await cluster.kubectl(["apply", "-f", "-"], { input });
+    await app.becomes("Available");
+    const before = await app.secret();
+    await cluster.kubectl(["apply", "-f", "-"], { input });
+    await cluster.settled();
+    expect(await app.secret()).toEqual(before);
+    expect(Object.keys(before.metadata.annotations)).toEqual([Annotation.managedState]);
+  });
+
+  test("is made anew, with a warning, when the Secret is deleted", async () => {
+    const app = new App(cluster);
+    const { db } = await app.deploy({ db: {} });
+    await cluster.client.delete(Secrets, { metadata: app.at });
+    await eventually(async () =>
+      expect(await cluster.eventsOn(await app.resource())).toMatch(
+        /^Regenerated: New values were made for "db"/,
+      ),
+    );
+    expect((await app.values()).db).toMatch(new RegExp(`^(?!${db})\\w{20}$`));
+  });
+
+  test("is not made again in a namespace that is being deleted, which goes", async () => {
+    const app = new App(cluster, await cluster.namespace());
+    await app.deploy({ db: {} }, { deletionPolicy: "Delete" });
+    const at = { name: app.at.namespace };
+    await cluster.client.delete(Namespaces, { metadata: at });
+    await until("the namespace to go", async () => !(await cluster.client.get(Namespaces, at)));
+  });
+});
+
+describe("rotation", () => {
+  test("a new revision rotates once, a rollback again, and the previous value is kept", async () => {
+    const app = new App(cluster);
+    const secrets = {
+      db: {},
+      session: { rotate: "OnDeploy", keepPrevious: true },
+      both: { compose: "${session},${session.previous}" },
+    };
+    const first = await app.deploy(secrets, { revision: "1" });
+    const record = cluster.record();
+    const second = await app.deploy(secrets, { revision: "2" });
+    await cluster.settled();
+    expect(record.writes().filter(({ resource }) => resource === "secrets")).toHaveLength(1);
+    expect(second).toMatchObject({
+      db: first.db,
+      "session.previous": first.session,
+      both: `${second.session},${first.session}`,
+    });
+    const third = await app.deploy(secrets, { revision: "1" });
+    expect(new Set([first.session, second.session, third.session]).size).toBe(3);
+  });
+
+  test("a request rotates one key, and a manifest without it rotates nothing", async () => {
+    const app = new App(cluster);
+    const first = await app.deploy({ a: {}, b: {} });
+    const second = await app.deploy({ a: { rotationRequest: "leaked" }, b: {} });
+    expect([second.a === first.a, second.b === first.b]).toEqual([false, true]);
+    expect(await app.deploy({ a: {}, b: {} })).toEqual(second);
+    expect(await app.deploy({ a: { rotationRequest: "leaked" }, b: {} })).toEqual(second);
+  });
+
+  test("an interval rotates when it has passed, with no write to wake it", async () => {
+    const app = new App(cluster);
+    const { token } = await app.deploy({ token: { rotate: "1h" } });
+    const state = JSON.parse((await app.secret()).metadata.annotations[Annotation.managedState]);
+    const due = Math.ceil(Date.now() / 1000) * 1000 + 2000;
+    state.keys[0].at = timestamp(new Date(due - 3600_000));
+    const annotations = { [Annotation.managedState]: JSON.stringify(state) };
+    await patchSecret(app, { metadata: { annotations } });
+    await until("a new value", async () => (await app.values()).token !== token);
+    await eventually(async () => {
+      const [{ at, nextRotation }] = (await app.resource()).status.generated;
+      expect(Date.parse(at)).toBeGreaterThanOrEqual(due);
+      expect(Date.parse(nextRotation) - Date.parse(at)).toBe(3600_000);
+    });
+  });
+});
+
+describe("the application's Secret", () => {
+  test("is adopted only on request, keeps its values, and never loses keys that were not ours", async () => {
+    const app = new App(cluster);
+    const data = plant({ db: "old", theirs: "x" });
+    const before = await cluster.client.create(Secrets, secret("default", app.at.name, { data }));
+    await app.declare({ db: { rotate: "OnDeploy" }, added: {} }, { revision: "7" });
+    const [, command] = /`(.*)`/.exec(await app.becomes("NotAdopted"));
+    expect(await app.secret()).toEqual(before);
+
+    await cluster.shell(command);
+    await app.becomes("Available");
+    expect((await app.secret()).data).toEqual({ ...data, added: expect.any(String) });
+    await app.deploy({ theirs: { manager: "none" } });
+    expect((await app.secret()).data).toEqual(data);
+  });
+
+  test("is made once a stranger of its name has gone", async () => {
+    const app = new App(cluster);
+    await cluster.client.create(Secrets, secret("default", app.at.name));
+    await app.declare({ db: {} });
+    await app.becomes("NotAdopted");
+    await cluster.client.delete(Secrets, { metadata: app.at });
+    await app.becomes("Available");
+  });
+
+  test("goes with the resource under Delete, all but the keys that others wrote", async () => {
+    const [alone, shared] = [new App(cluster), new App(cluster)];
+    for (const app of [alone, shared]) await app.deploy({ db: {} }, { deletionPolicy: "Delete" });
+    await patchSecret(shared, { data: plant() });
+    for (const app of [alone, shared]) await app.remove();
+    await eventually(async () => {
+      expect(await alone.secret()).toBeUndefined();
+      const { data, metadata } = await shared.secret();
+      expect([data, metadata.labels, metadata.annotations]).toEqual([
+        plant(),
+        undefined,
+        undefined,
+      ]);
+    });
+  });
+
+  test("takes a type, and says when that type needs other keys or cannot change", async () => {
+    const app = new App(cluster);
+    const type = "kubernetes.io/ssh-auth";
+    await app.declare({ db: {} }, { type });
+    expect(await app.becomes("Refused")).toContain("data[ssh-privatekey]");
+    const secrets = { "ssh-privatekey": { generate: "ed25519" } };
+    await app.deploy(secrets, { type });
+    expect((await app.secret()).type).toBe(type);
+    await app.declare(secrets, { type: "Opaque" });
+    expect(await app.becomes("Immutable")).toContain("cannot be changed");
+  });
+
+  test("can be immutable: it is not written again, and a change that it cannot take is named", async () => {
+    const app = new App(cluster);
+    const values = await app.deploy({ db: {} }, { immutable: true });
+    expect((await app.secret()).immutable).toBe(true);
+    const record = cluster.record();
+    await cluster.client.patch(ManagedSecrets, app.at, { metadata: { labels: { a: "b" } } });
+    await cluster.settled();
+    expect(record.writes().filter(({ name }) => name === app.at.name)).toEqual([]);
+    await app.declare({ db: {}, more: {} }, { immutable: true });
+    expect(await app.becomes("Immutable")).toContain('"more" cannot change');
+    expect(await app.values()).toEqual(values);
+  });
+});
+
+describe("with both processes down", () => {
+  beforeAll(() => cluster.module.stop());
+  afterAll(() => cluster.module.start());
+
+  const tryCreate = (object: object, client = cluster.client) =>
+    client.create(ManagedSecrets, object, { dryRun: true, strict: true });
+  const many = (length: number, entry: object) =>
+    Object.fromEntries(Array.from({ length }, (_, index) => [`k${index}`, entry]));
+
+  test.each([
+    [{ a: { manager: "vault" } }, /secrets\.a\.manager: Unsupported value: "vault".*"aws"/],
+    [{ smtp: { manager: "aws", store: "s" } }, /'smtp' lacks the setting arn/],
+    [{ smtp: { manager: "externalsecret", key: "k" } }, /'smtp' lacks the setting store/],
+    [{ pay: { manager: "onepassword" } }, /'pay' lacks the setting path/],
+    [{ pay: { manager: "onepassword", path: "item" } }, /'pay' lacks the setting vault/],
+    [{ pay: { manager: "onepassword", path: "a/b" } }, /secrets\.pay\.path/],
+    [{ smtp: { arn: "x" } }, /secrets\[smtp\].*arn is a setting of manager aws/],
+    [{ a: { manager: "none", length: 9 } }, /length is a setting of manager warden/],
+    [{ a: { lenght: 9 } }, /lenght/],
+    [{ "a b": {} }, /key 'a b' is no valid name/],
+    [{ "..data": {} }, /key '..data' is no valid name/],
+    [{ ["k".repeat(241)]: {} }, /is no valid name; use up to 240/],
+    [{ a: { generate: "rsa" }, "a.pub": {} }, /key 'a' also writes a key with \.pub/],
+    [{ a: { keepPrevious: true }, "a.previous": {} }, /key 'a' also writes/],
+    [{ a: { value: "x", rotate: "OnDeploy" } }, /with value is not generated/],
+    [{ a: { generate: "hex", length: 8 } }, /length goes with generate: password/],
+    [{ a: { rotate: "5s" } }, /rotate must be Never, OnDeploy/],
+    [{ a: { alphabet: "alphanumeric" } }, /alphabet repeats a character/],
+    [{ a: { length: 1025 } }, /less than or equal to 1024/],
+    [{ a: { generate: "rsa", bits: 8192 } }, /less than or equal to 4096/],
+    [{ a: { generate: "rsa", bits: 1024 } }, /greater than or equal to 2048/],
+    [{ a: { compose: "${theirs}" }, theirs: { manager: "none" } }, /'a' has a placeholder/],
+    [{ a: { compose: "${a}" } }, /'a' has a placeholder/],
+    [{ a: { compose: "${b|rot13}" }, b: {} }, /'a' has a placeholder/],
+    [{}, /at least 1 properties/],
+  ])("%j is refused", (secrets, complaint) =>
+    expect(tryCreate(managed("default", "x", secrets))).rejects.toThrow(complaint),
+  );
+
+  test.each([
+    [{ type: "kubernetes.io/service-account-token" }, /type cannot be/],
+    [{ type: "bootstrap.kubernetes.io/token" }, /type cannot be/],
+    [
+      { template: { annotations: { [Annotation.lastApplied]: "" } } },
+      /last-applied.*cannot be set/,
+    ],
+    [{ template: { annotations: { [Annotation.managedState]: "" } } }, /cannot be set/],
+    [{ template: { annotations: { [Annotation.copyFrom]: "a/b" } } }, /cannot be set/],
+    [{ template: { labels: { [Label.sealingKey]: "active" } } }, /cannot be set/],
+    [{ template: { labels: { [Label.copy]: "pull" } } }, /cannot be set/],
+    [{ template: { labels: { "a b": "c" } } }, /'a b' is no label/],
+  ])("%j is refused", (spec, complaint) =>
+    expect(tryCreate(managed("default", "x", { a: {} }, spec))).rejects.toThrow(complaint),
+  );
+
+  test("the largest resource is taken, and one past a limit is not", async () => {
+    const largest = { ...many(99, { compose: "${z}:${z.pub}" }), z: { generate: "rsa" } };
+    await tryCreate(managed("default", "x".repeat(63), largest));
+    await tryCreate(managed("default", "x", many(100, { manager: "aws", arn: "a", store: "s" })));
+    for (const [resource, complaint] of [
+      [managed("default", "x", many(101, {})), /at most 100/],
+      [managed("default", "x", many(9, { generate: "rsa" })), /limit is 8 RSA keys/],
+      [managed("default", "x".repeat(64), { a: {} }), /limit of 63 characters/],
+    ] as const) {
+      await expect(tryCreate(resource)).rejects.toThrow(complaint);
+    }
+  });
+
+  describe("an author gains nothing", () => {
+    const OURS = rule(["*"], ["*"], [ManagedSecrets.group]);
+    const NEEDED = ["get", "create", "update", "delete"];
+    const clientWith = async (...rules: object[]) =>
+      cluster.clientOf(await cluster.userWith("default", rules));
+
+    test.each(NEEDED)("without the right to %s the Secret", async verb => {
+      const client = await clientWith(OURS, rule(NEEDED.filter(other => other !== verb)));
+      await expect(tryCreate(managed("default", "x", { a: {} }), client)).rejects.toThrow(
+        `needs the right to ${verb} the Secret`,
+      );
+    });
+
+    test("from rights on one Secret, for another, an operator's resource or a renamed copy", async () => {
+      const client = await clientWith(OURS, rule(NEEDED, ["secrets"], [""], ["mine"]));
+      await tryCreate(managed("default", "mine", { a: {} }), client);
+      const template = { annotations: { [Annotation.toName]: "other" } };
+      for (const [name, a, spec, complaint] of [
+        ["other", {}, {}, "get the Secret"],
+        ["mine", { manager: "aws", arn: "a", store: "s" }, {}, "create externalsecrets"],
+        ["mine", { manager: "externalsecret", key: "a", store: "s" }, {}, "create externalsecrets"],
+        ["mine", { manager: "onepassword", path: "a", vault: "v" }, {}, "create onepassworditems"],
+        ["mine", {}, { template }, "create any Secret"],
+      ] as const) {
+        await expect(tryCreate(managed("default", name, { a }, spec), client)).rejects.toThrow(
+          complaint,
+        );
+      }
+    });
+
+    test("by rotating, deleting or giving an owner to another's resource", async () => {
+      const app = new App(cluster);
+      await app.declare({ a: {} }, { deletionPolicy: "Delete" });
+      const client = await clientWith(OURS);
+      const owner = { apiVersion: "v1", kind: "ConfigMap", name: "gone", uid: "0" };
+      const patch = (body: object) => client.patch(ManagedSecrets, app.at, body);
+      for (const attempt of [
+        () => patch({ spec: { secrets: { a: { rotationRequest: "now" } } } }),
+        () => patch({ metadata: { ownerReferences: [owner] } }),
+        () => client.delete(ManagedSecrets, { metadata: app.at }),
+      ]) {
+        await expect(attempt()).rejects.toThrow("needs the right to");
+      }
+      await patch({ metadata: { labels: { harmless: "yes" } } });
+    });
+
+    test("by removing an external key that they could not have declared", async () => {
+      const app = new App(cluster);
+      await app.declare({ a: {}, b: { manager: "aws", arn: "a", store: "s" } });
+      const client = await clientWith(OURS, rule(NEEDED));
+      await expect(app.declare({ a: {} }, {}, client)).rejects.toThrow("create externalsecrets");
+      await app.remove();
+    });
+
+    test("by planting a known password or our record in a Secret that they cannot read", async () => {
+      const client = await clientWith(rule(["create"]));
+      const data = { db: base64(PLANTED) };
+      for (const marks of [
+        { labels: { [Label.managedSecret]: "bait" } },
+        { annotations: { [Annotation.managedState]: "{}" } },
+      ]) {
+        await expect(
+          client.create(Secrets, secret("default", "bait", { ...marks, data })),
+        ).rejects.toThrow("secret-warden-adoption-authors");
+      }
+      await client.create(Secrets, secret("default", "bait", { data }));
+    });
+  });
+});
+
+test("a forged status is put right", async () => {
+  const app = new App(cluster);
+  await app.deploy({ a: {} });
+  const { volume } = (await app.resource()).status;
+  const forged = { projected: { sources: [{ secret: { name: "other", items: [] } }] } };
+  await cluster.client.patch(
+    ManagedSecrets,
+    app.at,
+    { status: { volume: forged } },
+    { subresource: "status" },
+  );
+  await eventually(async () => expect((await app.resource()).status.volume).toEqual(volume));
+});
+
+test("nothing is generated while the SecretPolicy is missing", async () => {
+  await cluster.kubectl(["delete", "secretpolicy", "default"]);
+  await until("the watcher to notice", async () =>
+    (await cluster.module.metrics()).includes("secret_warden_policy_present 0"),
+  );
+  const app = new App(cluster);
+  await app.declare({ a: {} });
+  await cluster.settled();
+  expect(await app.secret()).toBeUndefined();
+  await cluster.setPolicy(ENFORCE);
+  await app.becomes("Available");
+});
