@@ -74,9 +74,14 @@ export class Cache<T extends KubeObject, Kept extends KubeObject = T> {
     return [...(this.#index.get(indexKey) ?? [])];
   }
 
-  /** Calls the listener for each object now held, and then for each change that others make. */
-  subscribe(listener: Listener<Kept>): void {
+  /** Calls the listener for each change that others make. */
+  onChange(listener: Listener<Kept>): void {
     this.#listeners.push(listener);
+  }
+
+  /** As `onChange`, but first calls the listener for each object now held. */
+  subscribe(listener: Listener<Kept>): void {
+    this.onChange(listener);
     for (const object of this.all()) listener(object, undefined);
   }
 
@@ -91,6 +96,12 @@ export class Cache<T extends KubeObject, Kept extends KubeObject = T> {
     const version = versionOf(object);
     if (this.#position === undefined || version <= BigInt(this.#position)) return;
     if (version > versionOf(this.#objects.get(key))) this.#store(key, this.#keep(object));
+  }
+
+  /** Deletes the object, provided that it is still as this cache holds it. */
+  async delete(object: Kept): Promise<void> {
+    await this.client.delete(this.kind, object);
+    if (this.get(object.metadata) === object) this.#store(keyOf(object.metadata), undefined);
   }
 
   async #run(synced: () => void, onError: (error: unknown) => void): Promise<void> {

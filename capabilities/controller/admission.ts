@@ -30,6 +30,15 @@ export function connectAdmission(client: Client, settings: Promise<Settings>): v
   runtime = { client, settings };
 }
 
+const mutateWarnings = new Map<string, string[]>();
+
+/** A Mutate action has no way to warn, so the module's `afterHook` adds its warnings. */
+export function addMutateWarnings(response: { uid: string; warnings?: string[] }): void {
+  const warnings = mutateWarnings.get(response.uid);
+  if (warnings) response.warnings = [...(response.warnings ?? []), ...warnings];
+  mutateWarnings.delete(response.uid);
+}
+
 /** Turns one capability's decisions into Pepr actions. A fault of ours never blocks a write. */
 export class Admission {
   constructor(private readonly capability: { name: string }) {}
@@ -53,11 +62,17 @@ export class Admission {
 
   /** A Mutate action. `rewrite` returns the object as it should be stored, and never a Secret. */
   mutate =
-    <T extends KubeObject>(reason: string, rewrite: Decide<T, T>) =>
+    <T extends KubeObject>(
+      reason: string,
+      rewrite: Decide<T, T>,
+      warningsOf?: Decide<T, string[]>,
+    ) =>
     async (request: Mutation): Promise<void> => {
       const object = await decide(request, rewrite).catch(error => void this.#fault(error));
       if (!object || equals<unknown>(object, request.Request.object)) return;
       request.Raw = clone(object);
+      const warnings = warningsOf && (await decide(request, warningsOf));
+      if (warnings?.length) mutateWarnings.set(request.Request.uid, warnings);
       this.#count("mutated", reason);
     };
 

@@ -1,7 +1,7 @@
 import type { PeprModule } from "pepr";
 import { Client } from "../cluster/client";
 import { explain } from "../cluster/errors";
-import { connectAdmission } from "./admission";
+import { addMutateWarnings, connectAdmission } from "./admission";
 import type { WardenCapability } from "./capability";
 import { Engine } from "./engine";
 import { log } from "./log";
@@ -49,5 +49,10 @@ export function startWarden(
   }
 
   const stamps = capabilities.map(({ name }) => `${uuid}.pepr.dev/${name}`);
-  return { afterHook: response => dropStamps(response, stamps) };
+  return {
+    afterHook: response => {
+      dropStamps(response, stamps);
+      addMutateWarnings(response);
+    },
+  };
 }

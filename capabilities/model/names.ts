@@ -12,6 +12,8 @@ export const UNHOOKED_NAMESPACES = ["kube-system", MODULE_NAMESPACE];
 
 /** Not our resources' group: the usual `secretwarden.dev` `*` rule would hold the marker. */
 export const MARKER_GROUP = `confined.${GROUP}`;
+/** Roles and RoleBindings whose names start so are grants. */
+export const GRANT_PREFIX = `${PRODUCT}-grant-`;
 export const DEPLOYER_ROLE = `${PRODUCT}-deployer`;
 
 export const Label = {

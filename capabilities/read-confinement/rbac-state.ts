@@ -1,0 +1,89 @@
+import { pick } from "ramda";
+import type { Cache } from "../cluster/cache";
+import type { Engine } from "../controller/engine";
+import { ClusterRoleBindings, ClusterRoles, RoleBindings, Roles } from "../model/kinds";
+import type { Binding, ClusterRole, KubeObject, Role } from "../model/objects";
+import { type Grant, grantName, isGrantName } from "./grants";
+import { isPreparing } from "./judge";
+import { isMarker } from "./rules";
+
+const toRole = (name: string): string => `role ${name}`;
+const partOf = (grant: string): string => `part ${grant}`;
+
+function slim<T extends KubeObject>(object: T): T {
+  const kept = [
+    "name",
+    "namespace",
+    "uid",
+    "resourceVersion",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "ownerReferences",
+  ] as const;
+  return { ...object, metadata: pick(kept, object.metadata) };
+}
+
+/** The grant that a binding is part of or shares the Role of, and the one that it would own. */
+export function grantsTouchedBy(binding: Binding): string[] {
+  const parts = [binding.metadata.name, binding.roleRef.name].filter(isGrantName);
+  return [...parts, ...(ownsGrants(binding) ? [grantName(binding)] : [])];
+}
+
+const ownsGrants = ({ roleRef, metadata }: Binding): boolean =>
+  roleRef.kind === ClusterRoles.kind && !(metadata.namespace && isGrantName(metadata.name));
+
+/** The marked roles, the bindings to ClusterRoles, and the grants that exist. */
+export class RbacState {
+  static async follow(engine: Engine): Promise<RbacState> {
+    const bindings = {
+      keep: (binding: Binding) => (grantsTouchedBy(binding).length > 0 ? slim(binding) : undefined),
+      index: (binding: Binding) =>
+        ownsGrants(binding)
+          ? [grantName(binding), toRole(binding.roleRef.name)]
+          : grantsTouchedBy(binding).map(partOf),
+    };
+    const caches = await Promise.all([
+      engine.follow(ClusterRoles, {
+        keep: role => (role.rules?.some(isMarker) || isPreparing(role) ? role : undefined),
+      }),
+      engine.follow(ClusterRoleBindings, bindings),
+      engine.follow(RoleBindings, bindings),
+      engine.follow(Roles, {
+        keep: role => (isGrantName(role.metadata.name) ? slim(role) : undefined),
+        index: role => [role.metadata.name],
+      }),
+    ]);
+    return new RbacState(...caches);
+  }
+
+  private constructor(
+    readonly markedRoles: Cache<ClusterRole>,
+    readonly clusterBindings: Cache<Binding>,
+    readonly roleBindings: Cache<Binding>,
+    readonly grantRoles: Cache<Role>,
+  ) {}
+
+  ownerOf(grant: string): Binding | undefined {
+    return this.#bindings(grant)[0];
+  }
+
+  bindingsTo(role: KubeObject): Binding[] {
+    return this.#bindings(toRole(role.metadata.name));
+  }
+
+  /** The grants of this name, by namespace. */
+  existing(name: string): Map<string, Grant> {
+    const grants = new Map<string, Grant>();
+    const add = ({ metadata: { namespace = "" } }: KubeObject, part: Grant): unknown =>
+      grants.set(namespace, { ...grants.get(namespace), ...part });
+    for (const role of this.grantRoles.lookUp(name)) add(role, { role });
+    for (const binding of this.roleBindings.lookUp(partOf(name))) {
+      add(binding, binding.metadata.name === name ? { binding } : { shared: true });
+    }
+    return grants;
+  }
+
+  #bindings(indexKey: string): Binding[] {
+    return [...this.clusterBindings.lookUp(indexKey), ...this.roleBindings.lookUp(indexKey)];
+  }
+}
