@@ -1,9 +1,17 @@
 import { annotationGuard } from "./annotation-guard";
+import { consumerRestart } from "./consumer-restart";
 import { managedSecret } from "./managed-secret";
 import { readConfinement } from "./read-confinement";
+import { secretCopy } from "./secret-copy";
 
 export { peprRbac } from "./controller/pepr-rbac";
 export { startWarden } from "./controller/warden";
-export { annotationGuard, managedSecret, readConfinement };
+export { annotationGuard, consumerRestart, managedSecret, readConfinement, secretCopy };
 
-export const capabilities = [annotationGuard, readConfinement, managedSecret];
+export const capabilities = [
+  annotationGuard,
+  readConfinement,
+  consumerRestart,
+  secretCopy,
+  managedSecret,
+];

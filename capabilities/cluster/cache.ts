@@ -74,6 +74,10 @@ export class Cache<T extends KubeObject, Kept extends KubeObject = T> {
     return [...(this.#index.get(indexKey) ?? [])];
   }
 
+  indexKeys(): string[] {
+    return [...this.#index.keys()];
+  }
+
   /** Calls the listener for each change that others make. */
   onChange(listener: Listener<Kept>): void {
     this.#listeners.push(listener);

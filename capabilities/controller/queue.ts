@@ -43,6 +43,13 @@ export class WorkQueue {
     this.#timers.set(key, setTimeout(() => this.add(key), Math.min(ms, 2 ** 31 - 1)).unref());
   }
 
+  /** Resolves when each key added so far has had its turn, whatever the result. */
+  async drained(): Promise<void> {
+    await new Promise(setImmediate);
+    await Promise.all([...this.#lanes.values()].map(lane => lane.onIdle()));
+    await this.#workers.onIdle();
+  }
+
   get depth(): number {
     return this.#waiting.size;
   }

@@ -53,6 +53,8 @@ export const Annotation = {
   acceptFrom: `${GROUP}/accept-from`,
   copyFrom: `${GROUP}/copy-from`,
   filled: `${GROUP}/filled`,
+  keptLabels: `${GROUP}/kept-labels`,
+  keptAnnotations: `${GROUP}/kept-annotations`,
 
   managedState: `${GROUP}/managed-state`,
   mount: `${GROUP}/mount`,

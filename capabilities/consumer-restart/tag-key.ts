@@ -1,0 +1,21 @@
+import { randomBytes } from "node:crypto";
+import type { Client } from "../cluster/client";
+import { Secrets } from "../model/kinds";
+import { MODULE_NAMESPACE, PRODUCT } from "../model/names";
+import { InvalidInput } from "../model/text";
+
+export const TAG_KEY = { namespace: MODULE_NAMESPACE, name: `${PRODUCT}-restart-key` };
+
+/** The key under which workloads record values, made on first use. A new one rolls nothing. */
+export async function tagKey(client: Client): Promise<Buffer> {
+  const secret =
+    (await client.get(Secrets, TAG_KEY)) ??
+    (await client.create(Secrets, {
+      metadata: TAG_KEY,
+      immutable: true,
+      data: { key: randomBytes(32).toString("base64") },
+    }));
+  const key = Buffer.from(secret.data?.key ?? "", "base64");
+  if (key.length < 32) throw new InvalidInput(`the Secret ${TAG_KEY.name} is damaged; delete it`);
+  return key;
+}

@@ -1,0 +1,81 @@
+import { type Content, digestOf } from "../model/content";
+import { ConfigMaps, type Kind, Secrets } from "../model/kinds";
+import { Annotation, CopyRole, Label } from "../model/names";
+import { annotationOf, type KubeObject, labelOf, type Ref } from "../model/objects";
+import { isSealingKey } from "../model/sealing-key";
+import { isObjectName, NAMESPACE_NAME } from "../model/syntax";
+
+/** A Secret or a ConfigMap. */
+export interface Copyable extends KubeObject, Content {
+  type?: string;
+  immutable?: boolean;
+}
+
+/** A labelled object as the watcher holds it. Copies have a digest in place of their values. */
+export interface Held extends Copyable {
+  digest: string;
+}
+
+export const COPYABLE_KINDS: Kind<Copyable>[] = [Secrets, ConfigMaps];
+
+export const roleOf = (object: KubeObject | undefined): string | undefined =>
+  labelOf(object, Label.copy);
+
+export const isCopy = (object: KubeObject): boolean =>
+  roleOf(object) === CopyRole.replica || roleOf(object) === CopyRole.placeholder;
+
+/** Labelled, well or badly, to be copied. */
+export const isLabelledSource = (object: KubeObject): boolean =>
+  roleOf(object) !== undefined && roleOf(object) !== CopyRole.none && !isCopy(object);
+
+export function hold(object: Copyable): Held {
+  const { type, immutable, data, binaryData } = object;
+  const { managedFields, ...metadata } = object.metadata;
+  const held = { metadata, type, immutable, digest: digestOf(object) };
+  return isCopy(object) ? held : { ...held, data, binaryData };
+}
+
+/** The source that a copy or placeholder names. Anyone can write this, so it authorises nothing. */
+export function claimedSource(object: KubeObject): Required<Ref> | undefined {
+  const parts = (annotationOf(object, Annotation.copyFrom) ?? "")
+    .split("/")
+    .map(part => part.trim());
+  const [namespace = "", name = ""] = parts;
+  const isValid = parts.length === 2 && NAMESPACE_NAME.test(namespace) && isObjectName(name);
+  return isValid ? { namespace, name } : undefined;
+}
+
+const UNCOPIED_TYPES = new Map([
+  ["kubernetes.io/service-account-token", "a service-account token"],
+  ["bootstrap.kubernetes.io/token", "a bootstrap token"],
+  ["helm.sh/release.v1", "a Helm release"],
+]);
+
+/** What the object is, if it is of a sort that is never copied. */
+export function neverCopied(object: Copyable): string | undefined {
+  if (isCopy(object) || annotationOf(object, Annotation.copyFrom) !== undefined)
+    return "itself a copy";
+  if (isSealingKey(object)) return "a sealing key";
+  if (object.metadata.name.startsWith("sh.helm.release.")) return "a Helm release";
+  return UNCOPIED_TYPES.get(object.type ?? "");
+}
+
+const base64 = (text: string): string => Buffer.from(text).toString("base64");
+
+/** The least data that the API server accepts for each type that has such a rule. */
+const MINIMUM = new Map<string | undefined, Record<string, string>>([
+  ["kubernetes.io/tls", { "tls.crt": "", "tls.key": "" }],
+  ["kubernetes.io/dockerconfigjson", { ".dockerconfigjson": base64("{}") }],
+  ["kubernetes.io/dockercfg", { ".dockercfg": base64("{}") }],
+  ["kubernetes.io/ssh-auth", { "ssh-privatekey": base64("\n") }],
+  ["kubernetes.io/basic-auth", { password: "" }],
+]);
+
+export const minimumOf = (type: string | undefined): Record<string, string> =>
+  MINIMUM.get(type) ?? {};
+
+/** The keys that an object of this type must have, and that are not among `keys`. */
+export function missingForType(type: string | undefined, keys: string[]): string[] {
+  if (type === "kubernetes.io/basic-auth" && keys.includes("username")) return [];
+  return Object.keys(minimumOf(type)).filter(key => !keys.includes(key));
+}

@@ -1,0 +1,70 @@
+import { isRefusal } from "../cluster/errors";
+import type { Watcher } from "../controller/capability";
+import { writeStatus } from "../controller/status";
+import { Annotation, CopyRole } from "../model/names";
+import { annotationOf } from "../model/objects";
+import { Reason } from "../model/reasons";
+import { SecretCopies } from "../model/secret-copy";
+import { claimedSource, type Copyable, isLabelledSource, roleOf } from "./copyable";
+import { BAD_POINTER } from "./judge";
+import type { CopyPlan, CopyState } from "./plan";
+import type { Sources } from "./sources";
+import { standingOfPlaceholder, summarize } from "./summary";
+
+/** Tells the source, its placeholders and its SecretCopies how they stand. */
+export async function report(
+  state: CopyState,
+  plan: CopyPlan,
+  sources: Sources,
+  watcher: Watcher,
+): Promise<void> {
+  const { client, events } = watcher;
+  const { source } = state;
+  const { kind } = sources;
+  const topic = "copy";
+
+  for (const target of [...plan.targets, ...plan.strangers]) {
+    if (!target.placeholder || target.skip?.reason === Reason.Terminating) continue;
+    events.report(kind, target.placeholder, standingOfPlaceholder(target), {
+      topic,
+      news: Boolean(target.step),
+    });
+  }
+  if (source && roleOf(source) === CopyRole.placeholder && !claimedSource(source)) {
+    const message = `Not filled: ${BAD_POINTER}.`;
+    events.report(kind, source, { ok: false, reason: Reason.InvalidSettings, message }, { topic });
+  }
+  if (source && isLabelledSource(source)) {
+    const summary = summarize(plan, undefined);
+    const news = plan.removals.length > 0 || plan.targets.some(target => target.step);
+    events.report(kind, source, summary, { topic, news });
+    await annotate(source, summary.message, sources, watcher);
+  }
+  for (const resource of state.resources) {
+    const { copies, skipped, ...ready } = summarize(plan, resource.metadata.name);
+    const written = await writeStatus(client, SecretCopies, resource, ready, { copies, skipped });
+    if (written) sources.resources.wrote(written);
+  }
+}
+
+/** `kubectl describe secret` shows no events. A source is not ours to change, unless it asks for this. */
+async function annotate(
+  source: Copyable,
+  message: string,
+  { labelled }: Sources,
+  { client }: Watcher,
+): Promise<void> {
+  const wanted = annotationOf(source, Annotation.report)?.trim().toLowerCase() === "true";
+  const status = wanted ? message : undefined;
+  if (annotationOf(source, Annotation.copyStatus) === status) return;
+  const metadata = {
+    uid: source.metadata.uid,
+    annotations: { [Annotation.copyStatus]: status ?? null },
+  };
+  // The answer comes through the watch: taken in here, it could hide a change made meanwhile.
+  await client
+    .patch(labelled.kind, source.metadata, { metadata }, { metadataOnly: true })
+    .catch(error => {
+      if (!isRefusal(error)) throw error;
+    });
+}

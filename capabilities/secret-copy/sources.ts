@@ -1,0 +1,119 @@
+import pMap from "p-map";
+import { BULK_CONCURRENCY } from "../cluster/bulk";
+import type { Cache } from "../cluster/cache";
+import type { Watcher } from "../controller/capability";
+import { type Kind, Namespaces } from "../model/kinds";
+import { Label } from "../model/names";
+import { keyOf, type Ref, refOf } from "../model/objects";
+import { SecretCopies, type SecretCopy } from "../model/secret-copy";
+import type { Policy } from "../model/secret-policy";
+import { claimedSource, type Copyable, type Held, hold, isCopy } from "./copyable";
+import { NamedWatches } from "./named-watches";
+import type { CopyState } from "./plan";
+
+/** Conflicts over more names than this are retried with back-off instead of being watched. */
+const WATCHED_CONFLICTS = 100;
+/** A page of the largest objects is about 70 MB of JSON. */
+const PAGE_SIZE = 50;
+
+/** A queue key: `Secret NAMESPACE/NAME`. */
+export const sourceKey = (kind: string, at: Ref): string => `${kind} ${keyOf(at)}`;
+export const placeOfKey = (key: string): Required<Ref> =>
+  refOf(key.slice(key.indexOf(" ") + 1)) as Required<Ref>;
+export const keyOfResource = ({ spec: { source } }: SecretCopy): string =>
+  sourceKey(source.kind, source);
+
+/** The source whose reconcile looks after this object. A copy that names none is its own. */
+export const keyOfObject = (kind: Kind, object: Held): string =>
+  sourceKey(kind.kind, (isCopy(object) && claimedSource(object)) || object.metadata);
+
+/** What the watcher knows of the Secrets, or of the ConfigMaps, that take part in copying. */
+export class Sources {
+  /** Unlabelled objects that stand where a copy should, by name. */
+  readonly obstacles: NamedWatches;
+  /** Unlabelled sources of SecretCopies, by namespace and name. */
+  readonly #named: NamedWatches;
+
+  static async follow(
+    kind: Kind<Copyable>,
+    watcher: Watcher,
+    resources: Cache<SecretCopy>,
+    wake: (key: string) => void,
+  ): Promise<Sources> {
+    // One watch for sources and copies, so that no copy is ever seen to be newer than its source.
+    const labelled = await watcher.engine.follow(kind, {
+      labelSelector: Label.copy,
+      pageSize: PAGE_SIZE,
+      keep: hold,
+      index: object => [keyOfObject(kind, object)],
+    });
+    return new Sources(labelled, watcher, resources, wake);
+  }
+
+  private constructor(
+    readonly labelled: Cache<Copyable, Held>,
+    private readonly watcher: Watcher,
+    readonly resources: Cache<SecretCopy>,
+    wake: (key: string) => void,
+  ) {
+    const { engine } = watcher;
+    const unlabelled = (name: string): object => ({
+      labelSelector: `!${Label.copy}`,
+      fieldSelector: `metadata.name=${name}`,
+    });
+    const single = (id: string): object => ({
+      namespace: refOf(id).namespace,
+      fieldSelector: `metadata.name=${refOf(id).name}`,
+    });
+    this.obstacles = new NamedWatches(engine, this.kind, unlabelled, wake, WATCHED_CONFLICTS);
+    this.#named = new NamedWatches(engine, this.kind, single, wake);
+  }
+
+  get kind(): Kind<Copyable> {
+    return this.labelled.kind;
+  }
+
+  /** The key of every source that is labelled, or that a copy names. */
+  keys(): string[] {
+    return this.labelled.indexKeys();
+  }
+
+  async stateOf(key: string, policy: Policy): Promise<CopyState> {
+    const at = placeOfKey(key);
+    const resources = this.resources.lookUp(key);
+    await this.#named.use(key, resources.length > 0 ? [keyOf(at)] : []);
+    // The source of a SecretCopy is outside the one watch, so it is read afresh.
+    const source =
+      resources.length > 0 ? await this.watcher.client.get(this.kind, at) : this.labelled.get(at);
+    return {
+      at,
+      source,
+      resources,
+      policy,
+      namespaces: this.watcher.namespaces.all(),
+      claimants: this.labelled
+        .lookUp(key)
+        .filter(object => isCopy(object) && claimedSource(object)),
+      occupant: place => this.labelled.get(place) ?? this.obstacles.get(place.name, place),
+    };
+  }
+
+  /** The state as the API server has it now, in these namespaces. Undefined without a policy. */
+  async confirm(key: string, state: CopyState, places: string[]): Promise<CopyState | undefined> {
+    const { client, settings } = this.watcher;
+    const [policy, source, resources] = await Promise.all([
+      settings.readLive(),
+      client.get(this.kind, state.at),
+      this.resources.served ? client.list(SecretCopies) : [],
+    ]);
+    const read = (name: string): Promise<CopyState["namespaces"][number] | undefined> =>
+      client.get(Namespaces, { name }, { metadataOnly: true });
+    const namespaces = source
+      ? (await pMap(new Set(places), read, { concurrency: BULK_CONCURRENCY })).filter(
+          found => found !== undefined,
+        )
+      : state.namespaces;
+    const ours = resources.filter(resource => keyOfResource(resource) === key);
+    return policy && { ...state, policy, source, namespaces, resources: ours };
+  }
+}

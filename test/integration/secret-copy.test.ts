@@ -1,0 +1,631 @@
+import { randomBytes } from "node:crypto";
+import { ConfigMaps, Events, Namespaces, Secrets } from "../../capabilities/model/kinds";
+import { Annotation, Label } from "../../capabilities/model/names";
+import { AdmissionPolicies, AdmissionPolicyBindings } from "../../capabilities/model/native-policy";
+import { SecretCopies } from "../../capabilities/model/secret-copy";
+import { printObjects } from "../../scripts/yaml-documents";
+import { ENFORCE, eventually, until, useCluster } from "../support/cluster";
+import { copying, ours, placeholder, replica, source, version } from "../support/copies";
+import { binding, clusterRole, LAST_APPLIED, rule, secret } from "../support/objects";
+import { base64, plant, PLANTED } from "../support/planted";
+
+const cluster = useCluster({
+  policy: { ...ENFORCE, secretCopy: { trustedSources: ["trusted-*"] } },
+});
+const { accepting, change, create, get, gone, holds, remove, told } = copying(cluster);
+const V1 = version("v1");
+const TLS = { type: "kubernetes.io/tls", data: plant({ "tls.crt": "crt", "tls.key": "key" }) };
+
+/** A source in a new namespace, once it is copied to another new one. */
+async function copied(settings = {}, rest = {}) {
+  const from = await cluster.namespace("from");
+  const to = await accepting(from);
+  const made = await create(source(from, "db", { toNamespaces: to, ...settings }, rest));
+  return { from, to, made, copy: await until("the copy", () => get(to, settings.toName ?? "db")) };
+}
+
+const annotate = (name: string, acceptFrom: string | null) =>
+  cluster.client.patch(Namespaces, { name }, { metadata: { annotations: ours({ acceptFrom }) } });
+
+describe("pushing", () => {
+  test("goes by name, glob, exclusion and selector, and only where the namespace agrees", async () => {
+    const from = await cluster.namespace("from");
+    const [prod, dev, excluded] = [
+      await accepting(from, "shop", { env: "prod" }),
+      await accepting("from-*", "shop"),
+      await accepting(from, "shop"),
+    ];
+    const [silent, other] = [
+      await cluster.namespace("shop"),
+      await accepting(from, "blog", { env: "prod" }),
+    ];
+    const byGlob = await create(
+      source(from, "glob", { toNamespaces: ` shop-*,\r\n !${excluded}, ${other},` }),
+    );
+    await create(source(from, "selected", { toSelector: "env in (prod, live)" }));
+    await create(source(from, "both", { toNamespaces: "shop-*", toSelector: "env=prod" }));
+    await told(
+      byGlob,
+      `Copied: 3 copies, 1 skipped.\nNoConsent in ${silent}: it has not agreed; annotate the namespace`,
+    );
+    await cluster.settled();
+    const copies = await cluster.client.list(Secrets, { labelSelector: `${Label.copy}=replica` });
+    expect(copies.map(({ metadata }) => `${metadata.name} ${metadata.namespace}`).sort()).toEqual(
+      [
+        `glob ${prod}`,
+        `glob ${dev}`,
+        `glob ${other}`,
+        `selected ${prod}`,
+        `selected ${other}`,
+        `both ${prod}`,
+      ].sort(),
+    );
+  });
+
+  test("a trusted source needs no consent, except from a protected namespace or one that excludes it", async () => {
+    const from = await cluster.namespace("trusted");
+    const [open, closed] = [await cluster.namespace(), await accepting(`*, !${from}`)];
+    const made = await create(
+      source(from, "db", { toNamespaces: `${open},${closed},kube-system` }),
+    );
+    await holds(open, "db", V1);
+    await told(
+      made,
+      /TargetsSkipped: 1 copy, 2 skipped.\nProtectedNamespace in kube-system.*\nExcluded in /,
+    );
+    await annotate("kube-system", from);
+    await holds("kube-system", "db", V1);
+    await annotate("kube-system", null);
+    await gone("kube-system", "db");
+    await annotate(closed, null);
+    await remove(made);
+  });
+
+  test("a later namespace gets the copy, which follows the source until it is deleted", async () => {
+    const from = await cluster.namespace("from");
+    const made = await create(source(from, "db", { toNamespaces: "late-*" }));
+    await cluster.settled();
+    const late = await accepting(from, "late");
+    await holds(late, "db", V1);
+    await change(made, { data: version("v2") });
+    await holds(late, "db", version("v2"));
+    await remove(made);
+    await gone(late, "db");
+    const last = await accepting(from, "late");
+    await cluster.settled();
+    expect(await get(last, "db")).toBeUndefined();
+  });
+
+  test("a source that targets * is never its own target, and unlabelling it deletes only the copies", async () => {
+    const from = await accepting("star-*", "star");
+    const to = await accepting(from);
+    const made = await create(source(from, "all", { toNamespaces: "*" }));
+    await holds(to, "all", V1);
+    await cluster.settled();
+    expect(await get(from, "all")).toEqual(made);
+    await change(made, { metadata: { labels: null } });
+    await gone(to, "all");
+    await holds(from, "all", V1);
+  });
+
+  test.each([
+    [
+      "the target is dropped",
+      ({ made }) =>
+        change(made, { metadata: { annotations: ours({ toNamespaces: "elsewhere" }) } }),
+    ],
+    [
+      "the label becomes false",
+      ({ made }) => change(made, { metadata: { labels: { [Label.copy]: "false" } } }),
+    ],
+    [
+      "the name changes",
+      ({ made }) => change(made, { metadata: { annotations: ours({ toName: "other" }) } }),
+    ],
+    ["the namespace withdraws", ({ to }) => annotate(to, null)],
+  ])("the copy goes when %s", async (_, withdraw) => {
+    const pair = await copied();
+    await withdraw(pair);
+    await gone(pair.to, "db");
+  });
+
+  test("a source is told in one event, and in its own description if it asks", async () => {
+    const { from, made } = await copied({ report: "true", allowNamespaces: "none" });
+    await change(made, {
+      metadata: {
+        annotations: ours({
+          toNamespaces: `${made.metadata.annotations[Annotation.toNamespaces]},typo`,
+        }),
+      },
+    });
+    await told(made, "NamespaceMissing in typo");
+    expect(await cluster.client.list(Events, { namespace: from })).toHaveLength(1);
+    expect((await cluster.kubectl(["events", "-n", from, "--for", "secret/db"])).stdout).toContain(
+      "1 copy, 1 skipped",
+    );
+    const { stdout } = await cluster.kubectl(["describe", "secret", "db", "-n", from]);
+    expect(stdout).toMatch(
+      /1 copy, 1 skipped.\s+NamespaceMissing in typo: there is no such namespace/,
+    );
+  });
+});
+
+describe("a copy", () => {
+  test("has the type and bytes of its source, up to the size limit", async () => {
+    const data = {
+      binary: base64(randomBytes(2 ** 20 - 64)),
+      empty: "",
+      ...plant({ constructor: "x" }),
+    };
+    const { copy, made, to } = await copied({}, { type: "example.com/custom", data });
+    expect([copy.type, copy.data]).toEqual(["example.com/custom", data]);
+    const changed = await change(made, {
+      data: { binary: base64(randomBytes(2 ** 20 - 64)) },
+      metadata: { annotations: ours({ keepLabels: "a" }) },
+    });
+    await holds(to, "db", changed.data);
+  });
+
+  test("takes another name and some keys", async () => {
+    const { copy } = await copied(
+      { toName: "ca", keys: "ca.crt" },
+      { data: plant({ "ca.crt": "a", "ca.key": "b" }) },
+    );
+    expect(copy.data).toEqual(plant({ "ca.crt": "a" }));
+  });
+
+  test("inherits no tracking metadata, owner or finalizer, and survives a prune of the source's set", async () => {
+    const from = await cluster.namespace("from");
+    const to = await accepting(from);
+    const owner = await cluster.client.create(ConfigMaps, {
+      metadata: { namespace: from, name: "owner" },
+    });
+    const tracked = source(
+      from,
+      "db",
+      { toNamespaces: to },
+      {
+        labels: {
+          "app.kubernetes.io/instance": "shop",
+          "app.kubernetes.io/managed-by": "Helm",
+          "kustomize.toolkit.fluxcd.io/name": "shop",
+          "applyset.kubernetes.io/part-of": "x",
+        },
+        annotations: {
+          "argocd.argoproj.io/tracking-id": "shop",
+          "meta.helm.sh/release-name": "shop",
+        },
+        finalizers: ["example.com/keep"],
+      },
+    );
+    tracked.metadata.ownerReferences = [
+      { apiVersion: "v1", kind: "ConfigMap", name: "owner", uid: owner.metadata.uid },
+    ];
+    await create(tracked);
+    const { metadata } = await holds(to, "db", V1);
+    expect(metadata.labels).toEqual({ [Label.copy]: "replica" });
+    expect(metadata.annotations).toEqual(ours({ copyFrom: `${from}/db` }));
+    expect([metadata.ownerReferences, metadata.finalizers]).toEqual([undefined, undefined]);
+
+    const labels = { "app.kubernetes.io/instance": "shop" };
+    const input = printObjects([
+      { apiVersion: "v1", kind: "ConfigMap", metadata: { name: "app", namespace: to, labels } },
+    ]);
+    await cluster.kubectl(
+      [
+        "apply",
+        "--prune",
+        "-l",
+        "app.kubernetes.io/instance=shop",
+        "--prune-allowlist=core/v1/Secret",
+        "-f",
+        "-",
+      ],
+      { input },
+    );
+    expect((await get(to, "db")).metadata.uid).toBe(metadata.uid);
+  });
+
+  test("keeps listed labels and annotations, drops them when unlisted, and leaves others' alone", async () => {
+    const labels = { team: "a", "argocd.argoproj.io/secret-type": "cluster" };
+    const annotations = { note: "hi", "kapp.k14s.io/original": "x" };
+    const { copy, made, to } = await copied(
+      {
+        keepLabels: Object.keys(labels).join(),
+        keepAnnotations: `note, kapp.k14s.io/original, ${Annotation.toNamespaces}`,
+      },
+      { labels, annotations },
+    );
+    expect(copy.metadata.labels).toEqual({ team: "a", [Label.copy]: "replica" });
+    expect(Object.keys(copy.metadata.annotations).sort()).toEqual([
+      "note",
+      Annotation.copyFrom,
+      Annotation.keptAnnotations,
+      Annotation.keptLabels,
+    ]);
+    await change(copy, { metadata: { labels: { theirs: "b" } } });
+    await change(made, {
+      metadata: { annotations: ours({ keepLabels: null, keepAnnotations: null }) },
+    });
+    await eventually(async () => {
+      const { metadata } = await get(to, "db");
+      expect([metadata.labels, Object.keys(metadata.annotations)]).toEqual([
+        { theirs: "b", [Label.copy]: "replica" },
+        [Annotation.copyFrom],
+      ]);
+    });
+  });
+
+  test("is repaired when edited, and each of five times that it is deleted", async () => {
+    const { copy, to } = await copied();
+    await change(copy, { data: plant({ password: "edited", extra: "added" }) });
+    await holds(to, "db", V1);
+    for (let times = 0; times < 5; times++) {
+      await remove(copy);
+      await holds(to, "db", V1);
+    }
+  });
+
+  test("is immutable if its source is, needs no write then, and is replaced with it", async () => {
+    const { copy, made, from, to } = await copied({}, { immutable: true });
+    expect(copy.immutable).toBe(true);
+    await cluster.settled();
+    const requests = cluster.record();
+    await change(made, { metadata: { labels: { poke: "1" } } });
+    await cluster.settled();
+    expect(requests.writes()).toEqual([]);
+    await remove(made);
+    await create(
+      source(from, "db", { toNamespaces: to }, { immutable: true, data: version("v2") }),
+    );
+    await holds(to, "db", version("v2"));
+  });
+
+  test("of a ConfigMap follows the same rules", async () => {
+    const from = await cluster.namespace("from");
+    const to = await accepting(from);
+    const { metadata } = source(from, "ca", { toNamespaces: to, keys: "ca.crt,ca.der" });
+    const content = { data: { "ca.crt": "é" }, binaryData: { "ca.der": base64(randomBytes(9)) } };
+    await cluster.client.create(ConfigMaps, {
+      metadata,
+      ...content,
+      data: { ...content.data, other: "x" },
+    });
+    const read = () => cluster.client.get(ConfigMaps, { namespace: to, name: "ca" });
+    const { data, binaryData } = await until("the copy", read);
+    expect({ data, binaryData }).toEqual(content);
+    await eventually(async () =>
+      expect((await cluster.kubectl(["describe", "cm", "ca", "-n", from])).stdout).toContain(
+        "1 copy.",
+      ),
+    );
+    await cluster.client.delete(ConfigMaps, { metadata });
+    await eventually(async () => expect(await read()).toBeUndefined());
+  });
+});
+
+describe("ownership", () => {
+  test("an unrelated Secret is untouched and reported, and the copy arrives when it goes", async () => {
+    const from = await cluster.namespace("from");
+    const to = await accepting(from);
+    const theirs = await create(secret(to, "db", { data: version("theirs") }));
+    await told(
+      await create(source(from, "db", { toNamespaces: to })),
+      `Conflict in ${to}: db exists there`,
+    );
+    expect(await get(to, "db")).toEqual(theirs);
+    await remove(theirs);
+    await holds(to, "db", V1);
+  });
+
+  test("a forged copy outside the targets never receives a value", async () => {
+    const { from, made, to } = await copied();
+    const elsewhere = await accepting(from);
+    const forged = replica(elsewhere, "db", `${from}/db`);
+    await create({ ...forged, metadata: { ...forged.metadata, finalizers: ["example.com/stay"] } });
+    await change(made, { data: version("v2") });
+    await holds(to, "db", version("v2"));
+    await cluster.settled();
+    expect((await get(elsewhere, "db")).data).toEqual(forged.data);
+  });
+});
+
+describe("a placeholder", () => {
+  test("follows a source that is created, deleted and created again, and is never deleted", async () => {
+    const [from, to] = [await cluster.namespace("from"), await cluster.namespace()];
+    const empty = { "tls.crt": "", "tls.key": "" };
+    const waiting = await create(
+      placeholder(to, "cert", `${from}/tls`, { type: TLS.type, data: empty }),
+    );
+    const made = await create(source(from, "tls", { allowNamespaces: to }, TLS));
+    await holds(to, "cert", TLS.data);
+    await remove(made);
+    await holds(to, "cert", empty);
+    const data = plant({ "tls.crt": "new", "tls.key": "new" });
+    await create(
+      source(from, "tls", { allowSelector: `kubernetes.io/metadata.name=${to}` }, { ...TLS, data }),
+    );
+    const { metadata } = await holds(to, "cert", data);
+    expect([metadata.uid, metadata.labels]).toEqual([
+      waiting.metadata.uid,
+      { [Label.copy]: "pull" },
+    ]);
+  });
+
+  test.each([
+    ["Opaque", V1],
+    ["kubernetes.io/basic-auth", plant({ username: "u", password: "p" })],
+    ["kubernetes.io/ssh-auth", plant({ "ssh-privatekey": "k" })],
+    [
+      "kubernetes.io/dockerconfigjson",
+      { ".dockerconfigjson": base64(JSON.stringify({ auths: PLANTED })) },
+    ],
+    ["kubernetes.io/dockercfg", { ".dockercfg": base64(JSON.stringify({ a: PLANTED })) }],
+  ])("of type %s is emptied when the source withdraws", async (type, data) => {
+    const [from, to] = [await cluster.namespace("from"), await cluster.namespace()];
+    const made = await create(source(from, "db", { allowNamespaces: to }, { type, data }));
+    const own = Object.fromEntries(Object.keys(data).map(key => [key, base64("{ }")]));
+    await create(placeholder(to, "db", `${from}/db`, { type, data: own }));
+    await holds(to, "db", data);
+    await change(made, { metadata: { annotations: ours({ allowNamespaces: "another" }) } });
+    await eventually(async () =>
+      expect(Object.values((await get(to, "db")).data ?? {}).join("").length).toBeLessThan(5),
+    );
+  });
+
+  test("cannot tell a refusal from an unlabelled or missing source, and keeps what it had", async () => {
+    const [from, to] = [await cluster.namespace("from"), await cluster.namespace()];
+    await create(source(from, "a", { allowNamespaces: "another" }, TLS));
+    await create(secret(from, "b"));
+    const events = [];
+    for (const name of ["a", "b", "c"]) {
+      const asking = await create(
+        placeholder(to, name, `${from}/${name}`, { data: version("own") }),
+      );
+      await told(asking, "SourceUnavailable");
+      events.push((await cluster.eventsOn(asking)).replace(`/${name} `, "/NAME "));
+      expect(await get(to, name)).toEqual(asking);
+    }
+    expect(new Set(events).size).toBe(1);
+  });
+
+  test("of another type is told which type it needs", async () => {
+    const [from, to] = [await cluster.namespace("from"), await cluster.namespace()];
+    await create(source(from, "tls", { allowNamespaces: to }, TLS));
+    await told(
+      await create(placeholder(to, "tls", `${from}/tls`)),
+      "must have the source's type, kubernetes.io/tls",
+    );
+  });
+});
+
+describe("a SecretCopy", () => {
+  const resource = (name: string, spec: object) => ({ metadata: { name }, spec });
+  const statusOf = async (name: string) =>
+    (await cluster.client.get(SecretCopies, { name })).status;
+
+  test("copies an unlabelled source without consent, follows it, reports, and prunes when deleted", async () => {
+    const [from, to] = [await cluster.namespace("from"), await cluster.namespace()];
+    const made = await cluster.client.create(
+      SecretCopies,
+      resource(from, {
+        source: { namespace: from, name: "db" },
+        toNamespaces: [to],
+        toName: "shared",
+      }),
+    );
+    await eventually(async () =>
+      expect((await statusOf(from)).conditions).toMatchObject([
+        { status: "False", reason: "SourceUnavailable" },
+      ]),
+    );
+    const unlabelled = await create(secret(from, "db"));
+    await cluster.kubectl(["wait", "--for=condition=Ready", `secretcopy/${from}`]);
+    await change(unlabelled, { data: version("v2") });
+    await holds(to, "shared", version("v2"));
+
+    await cluster.client.patch(SecretCopies, made.metadata, {
+      spec: { toNamespaces: [to, "kube-system"] },
+    });
+    await eventually(async () =>
+      expect(await statusOf(from)).toMatchObject({
+        copies: 1,
+        skipped: 1,
+        conditions: [{ reason: "TargetsSkipped" }],
+      }),
+    );
+    await cluster.client.delete(SecretCopies, { metadata: { name: from } });
+    await gone(to, "shared");
+  });
+
+  test("never copies a copy", async () => {
+    const { to } = await copied();
+    await cluster.client.create(
+      SecretCopies,
+      resource(to, { source: { namespace: to, name: "db" }, toNamespaces: ["default"] }),
+    );
+    await eventually(async () =>
+      expect((await statusOf(to)).conditions).toMatchObject([{ reason: "NeverCopied" }]),
+    );
+    expect(await get("default", "db")).toBeUndefined();
+  });
+
+  test.each([
+    [{}, "say where to copy"],
+    [{ toSelector: "env in prod" }, 'spec.toSelector: entry "env in prod"'],
+    [{ toNamespaces: ["Team"] }, "spec.toNamespaces[0]"],
+  ])("with %j is refused", async (spec, complaint) => {
+    const bad = resource("bad", { source: { namespace: "a", name: "b" }, ...spec });
+    await expect(cluster.client.create(SecretCopies, bad)).rejects.toThrow(complaint);
+  });
+
+  test.each([
+    ["cannot read the source", [rule(["create"])]],
+    ["cannot create Secrets everywhere", [rule(["get"])]],
+  ])("is refused to an author who %s", async (_, rules) => {
+    const [name, from] = [cluster.unique("author"), await cluster.namespace("from")];
+    await cluster.apply([
+      clusterRole(name, [rule(["create"], ["secretcopies"], ["secretwarden.dev"]), ...rules]),
+      binding(name, name, [name]),
+    ]);
+    await until("the rights", () =>
+      cluster.can(name, { namespace: from, verb: rules[0].verbs[0] }),
+    );
+    const attempt = resource(name, {
+      source: { namespace: from, name: "db" },
+      toNamespaces: ["*"],
+    });
+    await expect(cluster.clientOf(name).create(SecretCopies, attempt)).rejects.toThrow(
+      "must be allowed to get its source",
+    );
+  });
+});
+
+describe("admission", () => {
+  const attempt = (object: object, ...args: string[]) =>
+    cluster.apply([object], ["--dry-run=server", ...args], { mayFail: true });
+
+  test.each([
+    [
+      source("default", "x", { toNamespaces: "a, Team-B" }),
+      'to-namespaces: entry "Team-B" is no namespace name',
+    ],
+    [source("default", "x", { toNamespaces: "team-.*" }), 'entry "team-.*"'],
+    [source("default", "x", { toNamespaces: " " }), "it is empty"],
+    [
+      source("default", "x", { allowSelector: "a=b, env: prod" }),
+      'allow-selector: entry "env: prod"',
+    ],
+    [source("default", "x", { toNamespaces: "a", keys: "tls.crt" }, TLS), "needs tls.key"],
+    [source("default", "x", { toNamespaces: "a", toName: "My_Name" }), "no valid name"],
+    [
+      source("default", "x", { toNamespaces: "a" }, { labels: { [Label.copy]: "True" } }),
+      '"True" means nothing',
+    ],
+    [
+      source("default", "x", { toNamespaces: "a" }, { type: "helm.sh/release.v1" }),
+      "a Helm release, which is never copied",
+    ],
+    [
+      source("default", "x", { toNamespaces: "a" }, { labels: { [Label.sealingKey]: "active" } }),
+      "a sealing key",
+    ],
+    [source("default", "x", { toNamespaces: "a", copyFrom: "b/c" }), "itself a copy"],
+    [placeholder("default", "x", "just-a-name"), "NAMESPACE/NAME"],
+    [
+      {
+        apiVersion: "v1",
+        kind: "Namespace",
+        metadata: { name: "x", annotations: ours({ acceptFrom: "a b" }) },
+      },
+      'entry "a b"',
+    ],
+  ])("refuses malformed settings by entry (%#)", async (object, complaint) => {
+    const { exitCode, stderr } = await attempt(object);
+    expect([exitCode, stderr]).toEqual([1, expect.stringContaining(complaint)]);
+  });
+
+  test("warns of annotations without the label", async () => {
+    const { exitCode, stderr } = await attempt(
+      secret("default", "x", { annotations: ours({ toNamespaces: "a" }) }),
+    );
+    expect([exitCode, stderr]).toEqual([
+      0,
+      expect.stringContaining("is not copied without the label"),
+    ]);
+  });
+
+  test("a malformed annotation that gets in is reported, and prunes nothing", async () => {
+    const to = await accepting("kube-system");
+    const made = await create(source("kube-system", to, { toNamespaces: to }));
+    const copy = await holds(to, to, V1);
+    await change(made, { metadata: { annotations: ours({ toNamespaces: "a b" }) } });
+    await told(made, /InvalidSettings: .*entry "a b".*existing copies stay/);
+    await cluster.settled();
+    expect(await get(to, to)).toEqual(copy);
+  });
+
+  test("lets only a reader of the Secret label it, or widen where it goes", async () => {
+    const { from, made } = await copied({ toSelector: "!absent" });
+    const writer = cluster.clientOf(
+      await cluster.userWith(from, [rule(["create", "patch"], ["secrets", "configmaps"])]),
+    );
+    await create(secret(from, "plain"));
+    const plain = { namespace: from, name: "plain" };
+    for (const write of [
+      () => writer.create(Secrets, source(from, "planted", { toNamespaces: "*" })),
+      () =>
+        writer.create(
+          Secrets,
+          secret(from, "planted", { annotations: ours({ allowNamespaces: "*" }) }),
+        ),
+      () =>
+        writer.create(ConfigMaps, {
+          metadata: source(from, "planted", { toNamespaces: "*" }).metadata,
+        }),
+      () => writer.patch(Secrets, plain, { metadata: { labels: { [Label.copy]: "true" } } }),
+      () =>
+        writer.patch(Secrets, made.metadata, {
+          metadata: { annotations: ours({ toSelector: null }) },
+        }),
+    ]) {
+      await expect(write()).rejects.toThrow("secret-warden-copy-authors");
+    }
+    await expect(
+      writer.patch(Secrets, plain, { metadata: { labels: { [Label.copy]: "replica" } } }),
+    ).rejects.toThrow("replica-authors");
+    await expect(
+      writer.patch(Secrets, made.metadata, { data: version("v2") }),
+    ).resolves.toBeDefined();
+  });
+
+  test("lets only someone who may create any Secret there choose the copy's name", async () => {
+    const { from, made } = await copied();
+    const owner = cluster.clientOf(
+      await cluster.userWith(from, [rule(["get", "patch"], ["secrets"], [""], ["db"])]),
+    );
+    const set = settings =>
+      owner.patch(Secrets, made.metadata, { metadata: { annotations: ours(settings) } });
+    await expect(set({ keys: "password" })).resolves.toBeDefined();
+    await expect(set({ toName: "admin" })).rejects.toThrow("secret-warden-copy-authors");
+  });
+
+  test("while the check on authors is not in force, nothing is copied", async () => {
+    const at = { name: "secret-warden-copy-authors" };
+    await cluster.client.patch(AdmissionPolicies, at, {
+      spec: { validations: [{ expression: "true" }] },
+    });
+    await eventually(async () =>
+      expect((await cluster.kubectl(["get", "secretpolicy", "-o=yaml"])).stdout).toContain(
+        "differs from this version's",
+      ),
+    );
+    const from = await cluster.namespace("from");
+    const to = await accepting(from);
+    await create(source(from, "db", { toNamespaces: to }));
+    await cluster.settled();
+    expect(await get(to, "db")).toBeUndefined();
+
+    await cluster.client.delete(AdmissionPolicyBindings, { metadata: at });
+    await cluster.client.delete(AdmissionPolicies, { metadata: at });
+    await holds(to, "db", V1);
+  });
+});
+
+test("a source with an old last-applied annotation passes it to no copy", async () => {
+  await cluster.setPolicy({});
+  const [from, to] = [await cluster.namespace("from"), await accepting("from-*")];
+  await until("Warn", () =>
+    create(
+      source(
+        from,
+        "old",
+        { toNamespaces: to, keepAnnotations: Annotation.lastApplied },
+        { annotations: LAST_APPLIED },
+      ),
+    ),
+  );
+  expect((await holds(to, "old", V1)).metadata.annotations).toEqual(
+    ours({ copyFrom: `${from}/old` }),
+  );
+});

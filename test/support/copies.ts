@@ -1,0 +1,73 @@
+import { Secrets } from "../../capabilities/model/kinds";
+import { Annotation, Label } from "../../capabilities/model/names";
+import { eventually, type TestCluster } from "./cluster";
+import { secret } from "./objects";
+import { plant } from "./planted";
+
+/** Our annotations by their short names: `ours({ toNamespaces: "a" })`. */
+export const ours = (settings: Partial<Record<keyof typeof Annotation, string | null>>) =>
+  Object.fromEntries(Object.entries(settings).map(([name, value]) => [Annotation[name], value]));
+
+export const source = (
+  namespace: string,
+  name: string,
+  settings: object,
+  { labels, annotations, ...rest }: Record<string, object | string | boolean> = {},
+) =>
+  secret(namespace, name, {
+    labels: { [Label.copy]: "true", ...labels },
+    annotations: { ...ours(settings), ...annotations },
+    ...rest,
+  });
+
+export const placeholder = (namespace: string, name: string, copyFrom: string, rest: object = {}) =>
+  secret(namespace, name, {
+    labels: { [Label.copy]: "pull" },
+    annotations: ours({ copyFrom }),
+    data: undefined,
+    ...rest,
+  });
+
+export const replica = (
+  namespace: string,
+  name: string,
+  copyFrom: string,
+  data = plant({ password: "forged" }),
+) =>
+  secret(namespace, name, {
+    labels: { [Label.copy]: "replica" },
+    annotations: ours({ copyFrom }),
+    data,
+  });
+
+export const version = (value: string) => plant({ password: value });
+
+/** Shorthands for tests of copying. */
+export function copying(cluster: TestCluster) {
+  const get = (namespace: string, name: string) => cluster.client.get(Secrets, { namespace, name });
+  return {
+    get,
+    create: (object: object) => cluster.client.create(Secrets, object),
+    remove: ({ metadata: { namespace, name } }) =>
+      cluster.client.delete(Secrets, { metadata: { namespace, name } }),
+    change: ({ metadata }, patch: object) => cluster.client.patch(Secrets, metadata, patch),
+    /** A new namespace that accepts copies from these. */
+    accepting: (acceptFrom: string, prefix = "to", labels = {}) =>
+      cluster.namespace(prefix, { labels, annotations: ours({ acceptFrom }) }),
+    /** Waits until the Secret holds the data, and returns it. */
+    holds: (namespace: string, name: string, data: object | undefined, timeoutMs?: number) =>
+      eventually(async () => {
+        const found = await get(namespace, name);
+        expect({ namespace, exists: Boolean(found), data: found?.data }).toEqual({
+          namespace,
+          exists: true,
+          data,
+        });
+        return found;
+      }, timeoutMs),
+    gone: (namespace: string, name: string) =>
+      eventually(async () => expect(await get(namespace, name)).toBeUndefined()),
+    told: (object, text: string | RegExp) =>
+      eventually(async () => expect(await cluster.eventsOn(object)).toMatch(text)),
+  };
+}
