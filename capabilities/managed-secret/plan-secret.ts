@@ -8,7 +8,7 @@ import { isSealingKey } from "../model/sealing-key";
 import { quote, shortHash, someOf } from "../model/text";
 import { fault } from "./fault";
 import { planKeys } from "./plan-keys";
-import { type State, stateOf } from "./state";
+import { printState, type State, stateOf } from "./state";
 
 export const isOffered = (secret: Secret): boolean =>
   labelOf(secret, Label.managedSecret) === secret.metadata.name;
@@ -96,7 +96,7 @@ export function planSecret(
     annotations: {
       ...theirs.annotations,
       ...annotations,
-      [Annotation.managedState]: JSON.stringify(state),
+      [Annotation.managedState]: printState(state),
     },
   };
   // Values that are at fault could never be put right in an immutable Secret.

@@ -37,3 +37,6 @@ export function stateOf(secret: Secret | undefined): State {
     return { keys: [] };
   }
 }
+
+/** The schema fixes the order of the fields, so that equal states are equal text. */
+export const printState = (state: State): string => JSON.stringify(stateSchema.parse(state));
