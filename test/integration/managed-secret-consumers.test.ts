@@ -1,0 +1,334 @@
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { parse } from "yaml";
+import { externalName } from "../../capabilities/managed-secret/declaration";
+import { defineKind, Deployments, Secrets } from "../../capabilities/model/kinds";
+import { ManagedSecrets } from "../../capabilities/model/managed-secret";
+import { Annotation, Label } from "../../capabilities/model/names";
+import { printObjects } from "../../scripts/yaml-documents";
+import { ENFORCE, eventually, useCluster } from "../support/cluster";
+import { codeUnder } from "../support/docs";
+import { App, managed } from "../support/managed";
+import { secret } from "../support/objects";
+import { plant } from "../support/planted";
+import { sharedData } from "../support/shared-data";
+
+const cluster = useCluster();
+
+const MANUAL = "docs/managed-secrets.md";
+const ExternalSecrets = defineKind("external-secrets.io/v1", "ExternalSecret");
+const OnePasswordItems = defineKind("onepassword.com/v1", "OnePasswordItem");
+const Pods = defineKind("v1", "Pod");
+
+const applyText = (input: string) =>
+  cluster.kubectl(["apply", "--server-side", "-f", "-"], { input });
+const podSpec = () => ({
+  initContainers: [{ name: "first", image: "none" }],
+  containers: [{ name: "main", image: "none" }],
+});
+const deployment = (name: string, annotations: object = {}) => ({
+  apiVersion: "apps/v1",
+  kind: "Deployment",
+  metadata: { namespace: "default", name, annotations },
+  spec: {
+    selector: { matchLabels: { name } },
+    template: { metadata: { labels: { name } }, spec: podSpec() },
+  },
+});
+const filesOf = pod =>
+  (pod.volumes ?? []).flatMap(volume =>
+    volume.projected.sources.flatMap(source => source.secret?.items.map(item => item.path) ?? []),
+  );
+const filesIn = async (at: object) =>
+  filesOf((await cluster.client.get(Deployments, at)).spec.template.spec);
+
+describe("a mount", () => {
+  const asking = ({ at }: App) => ({ [Annotation.mount]: at.name });
+
+  test("is in each kind of workload as it is created, read-only in every container", async () => {
+    const app = new App(cluster);
+    await app.deploy({ b: {}, a: { generate: "ed25519" }, theirs: { manager: "none" } });
+    const { volume } = (await app.resource()).status;
+    const { metadata, spec } = deployment("each", asking(app));
+    const job = { template: { spec: { ...podSpec(), restartPolicy: "Never" } } };
+    const workloads = [
+      ...["Deployment", "StatefulSet", "DaemonSet"].map(kind => [
+        defineKind("apps/v1", kind),
+        spec,
+      ]),
+      [defineKind("batch/v1", "Job"), job],
+      [defineKind("batch/v1", "CronJob"), { schedule: "@daily", jobTemplate: { spec: job } }],
+      [Pods, { ...podSpec(), automountServiceAccountToken: false }],
+    ];
+    for (const [kind, spec] of workloads) {
+      const made = await cluster.client.create(
+        kind,
+        { metadata, spec },
+        { dryRun: true, strict: true },
+      );
+      const pod = (made.spec.jobTemplate?.spec ?? made.spec).template?.spec ?? made.spec;
+      expect(pod.volumes).toMatchObject([volume]);
+      expect(filesOf(pod)).toEqual(["a", "a.pub", "b", "theirs"]);
+      const mount = { name: volume.name, mountPath: `/etc/secrets/${app.at.name}`, readOnly: true };
+      expect([...pod.initContainers, ...pod.containers].map(c => c.volumeMounts)).toEqual([
+        [mount],
+        [mount],
+      ]);
+    }
+  });
+
+  test("follows a resource that comes later and its new keys, survives a re-apply, and goes with the annotation", async () => {
+    const app = new App(cluster);
+    const workload = deployment(app.at.name, asking(app));
+    expect((await cluster.apply([workload])).stderr).toContain("mounted once you create it");
+    await app.deploy({ a: {} });
+    await eventually(async () => expect(await filesIn(app.at)).toEqual(["a"]));
+    await app.deploy({ a: {}, b: {} });
+    await eventually(async () => expect(await filesIn(app.at)).toEqual(["a", "b"]));
+
+    const { generation } = (await cluster.client.get(Deployments, app.at)).metadata;
+    await cluster.apply([workload]);
+    await cluster.settled();
+    expect((await cluster.client.get(Deployments, app.at)).metadata.generation).toBe(generation);
+    await cluster.apply([deployment(app.at.name)]);
+    expect(await filesIn(app.at)).toEqual([]);
+  });
+
+  test("is refused at a bad path, for a Pod whose resource is missing, and through a status", async () => {
+    const bad = deployment("bad", { [Annotation.mount]: "app", [Annotation.mountPath]: "etc" });
+    await expect(cluster.client.create(Deployments, bad)).rejects.toThrow("give the absolute path");
+    const { metadata } = deployment("early", { [Annotation.mount]: "absent" });
+    await expect(cluster.client.create(Pods, { metadata, spec: podSpec() })).rejects.toThrow(
+      "Create it first",
+    );
+
+    const plain = await cluster.client.create(Deployments, deployment("plain"));
+    const toStatus = (patch: object) =>
+      cluster.client.patch(Deployments, plain.metadata, patch, { subresource: "status" });
+    await toStatus({ status: { replicas: 1 }, metadata: { annotations: { other: "x" } } });
+    await expect(toStatus({ metadata: { annotations: metadata.annotations } })).rejects.toThrow(
+      "A write of the status cannot change",
+    );
+  });
+});
+
+test("the manual's commands adopt, generate, mount and rotate", async () => {
+  const app = new App(cluster, "default", "blog");
+  const data = plant({ licence: "x" });
+  await cluster.client.create(Secrets, secret("default", "blog", { data }));
+  await cluster.client.create(Deployments, deployment("blog"));
+  await applyText(codeUnder(MANUAL, "Example", "yaml")[0]);
+  for (const heading of ["Adopt a Secret", "Example", "Mount the secrets"]) {
+    await cluster.shell(codeUnder(MANUAL, heading)[0]);
+  }
+  const before = await app.values();
+  expect((await filesIn(app.at)).sort()).toEqual(Object.keys(before).sort());
+  await cluster.shell(codeUnder(MANUAL, "Rotate one key")[0]);
+  await app.becomes("Available");
+  const after = await app.values();
+  expect(Object.keys(after).filter(key => after[key] !== before[key])).toEqual([
+    "db-password",
+    "db-url",
+  ]);
+});
+
+test("a values file is rendered for each target, and a new revision rotates only what asks for it", async () => {
+  const page = "docs/values-files.md";
+  const cwd = cluster.path("values");
+  mkdirSync(cwd);
+  writeFileSync(join(cwd, "values.yaml"), codeUnder(page, "Example", "yaml")[0]);
+  const run = (heading: string, edit = (code: string) => code) =>
+    cluster.shell(edit(codeUnder(page, heading)[0]), { cwd });
+
+  expect((await run("For a pipeline")).stdout.trim()).toBe(
+    codeUnder(page, "For a pipeline", "text")[0].trim(),
+  );
+  await run("For Compose");
+  const { secrets } = parse(readFileSync(join(cwd, "compose.secrets.yaml"), "utf8"));
+  expect(readFileSync(join(cwd, secrets.wiki_smtp.file), "utf8")).toBe("local-only");
+
+  const app = new App(cluster, "default", "wiki");
+  await run("For Kubernetes");
+  await app.becomes("OperatorMissing");
+  const first = await app.values();
+  expect(Object.keys(first)).toEqual(["admin", "cookie", "db_password"]);
+  await run("For Kubernetes", code => code.replace("--revision 1", ""));
+  await app.becomes("OperatorMissing");
+  expect(await app.values()).toEqual({
+    ...first,
+    admin: "alice",
+    cookie: expect.not.stringMatching(first.cookie),
+  });
+});
+
+const published = sharedData("cloudharness");
+published.test("what CloudHarness' own files render to becomes Ready", async () => {
+  const namespace = await cluster.namespace();
+  for (const file of published.files) {
+    const name = /(\w+)\.values/.exec(file)?.[1].replace("merged", "");
+    const args = ["secrets", "render", file, "--for=kubernetes", "-n", namespace];
+    const { stdout, exitCode } = await cluster.warden(name ? [...args, "--name", name] : args);
+    expect(exitCode).toBe(0);
+    if (stdout) await applyText(stdout);
+  }
+  for (const name of ["accounts", "notifications", "samples", "sentry"]) {
+    await new App(cluster, namespace, name).becomes("Available");
+  }
+  expect(await new App(cluster, namespace, "samples").values()).toEqual({ asecret: "value" });
+});
+
+const crds = sharedData("crds");
+crds.describe("with the operators' own CRDs", () => {
+  const AWS = { manager: "aws", arn: "arn:aws:secretsmanager:eu-west-1:1:secret:a", store: "prod" };
+  const ONE = { manager: "onepassword", path: "vaults/v/items/i" };
+  const of = ({ at }: App, key: string) => ({
+    namespace: at.namespace,
+    name: externalName(at.name, key),
+  });
+  const fetcher = (kind: object, app: App, key: string) => cluster.client.get(kind, of(app, key));
+
+  /** Writes the Secret that the resource's operator would, by that operator's rules. */
+  async function deliver(kind: object, app: App, key: string, values: Record<string, string>) {
+    const { metadata, spec } = await fetcher(kind, app, key);
+    const { labels } = spec.target?.template.metadata ?? metadata;
+    const name = spec.target?.name ?? metadata.name;
+    await cluster.client.apply(
+      Secrets,
+      secret(metadata.namespace, name, { labels, data: plant(values) }),
+    );
+  }
+
+  test("a missing CRD is named, the other keys work, and Ready waits for each operator's value", async () => {
+    const app = new App(cluster, "default", "mailer");
+    await cluster.shell(codeUnder(MANUAL, "Use an operator")[0]);
+    await eventually(() => applyText(codeUnder(MANUAL, "Use an operator", "yaml")[0]));
+    expect(await app.becomes("OperatorMissing")).toMatch(
+      /"smtp" needs the CRD externalsecrets.*"webhook" needs the CRD onepassworditems/,
+    );
+    const values = await app.values();
+    expect(Object.keys(values)).toEqual(["signing-key"]);
+
+    await cluster.kubectl(["apply", "--server-side", "-f", crds.path]);
+    await eventually(async () =>
+      expect(await app.becomes("AwaitingOperator")).toMatch(/"smtp" waits.*"webhook" waits/),
+    );
+    expect((await fetcher(OnePasswordItems, app, "webhook")).spec).toEqual({
+      itemPath: "vaults/ops/items/mail-hooks",
+    });
+    const { spec } = await fetcher(ExternalSecrets, app, "smtp");
+    expect(spec).toMatchObject({
+      refreshInterval: "1h",
+      secretStoreRef: { name: "main", kind: "ClusterSecretStore" },
+      data: [{ remoteRef: { key: "mail/smtp", property: "password" } }],
+    });
+    await deliver(ExternalSecrets, app, "smtp", { [spec.data[0].secretKey]: "1" });
+    await deliver(OnePasswordItems, app, "webhook", { password: "1" });
+    await eventually(async () =>
+      expect(await app.becomes("AwaitingOperator")).toMatch(
+        /^Key "webhook" needs "API-key" .* has "password"/,
+      ),
+    );
+    await deliver(OnePasswordItems, app, "webhook", { "API-key": "2" });
+    await app.becomes("Available");
+
+    const { volume } = (await app.resource()).status;
+    const pod = { metadata: app.at, spec: { ...podSpec(), volumes: [volume] } };
+    await cluster.client.create(Pods, pod, { dryRun: true, strict: true });
+    expect(filesOf(pod.spec)).toEqual(["signing-key", "smtp", "webhook"]);
+    for (const {
+      secret: { name, items },
+    } of volume.projected.sources) {
+      const { data } = await cluster.client.get(Secrets, { namespace: "default", name });
+      expect(Object.keys(data)).toEqual(items.map(({ key }) => key));
+    }
+    expect(await app.values()).toEqual(values);
+
+    await cluster.setPolicy(ENFORCE);
+    expect(await app.becomes("InvalidSettings")).toContain('"smtp" lacks the setting store');
+    expect((await fetcher(ExternalSecrets, app, "smtp")).spec).toEqual(spec);
+  });
+
+  test("kubectl reports a default for an unknown manager or setting", async () => {
+    for (const secretManagers of [{ asw: { store: "a" } }, { aws: { stor: "a" } }]) {
+      const patch = ["patch", "secretpolicy", "default", "--type=merge", "--dry-run=server", "-p"];
+      const { stderr } = await cluster.kubectl([
+        ...patch,
+        JSON.stringify({ spec: { secretManagers } }),
+      ]);
+      expect(stderr).toContain("unknown field");
+    }
+  });
+
+  test("a key that changes manager or is removed loses its old value or resource", async () => {
+    const app = new App(cluster);
+    const { stays } = await app.deploy({ stays: {}, moves: {} });
+    const held = async () => {
+      const labelSelector = `${Label.managedSecret}=${app.at.name}`;
+      const lists = [ExternalSecrets, OnePasswordItems].map(kind =>
+        cluster.client.list(kind, { labelSelector }),
+      );
+      return (await Promise.all(lists))
+        .flat()
+        .map(({ spec }) => spec.itemPath ?? spec.data[0].remoteRef);
+    };
+    const vault = {
+      manager: "externalsecret",
+      key: "kv/a",
+      store: "vault",
+      storeKind: "SecretStore",
+    };
+    for (const [moves, expected] of [
+      [{ ...AWS, version: "AWSCURRENT" }, [{ key: AWS.arn, version: "AWSCURRENT" }]],
+      [vault, [{ key: "kv/a" }]],
+      [ONE, [ONE.path]],
+      [undefined, []],
+      [AWS, [{ key: AWS.arn }]],
+    ]) {
+      await app.declare({ stays: {}, moves });
+      await eventually(async () => expect(await held()).toEqual(expected));
+    }
+    expect(await app.values()).toEqual({ stays });
+  });
+
+  test("a resource gets no last-applied, is repaired, and is not fought over for a spelling", async () => {
+    const app = new App(cluster);
+    const input = printObjects([managed("default", app.at.name, { a: AWS, b: ONE })]);
+    await cluster.kubectl(["apply", "-f", "-"], { input });
+    await app.becomes("AwaitingOperator");
+    const made = [
+      await fetcher(ExternalSecrets, app, "a"),
+      await fetcher(OnePasswordItems, app, "b"),
+    ];
+    expect(
+      made.map(({ metadata }) => [metadata.annotations, metadata.ownerReferences[0].kind]),
+    ).toEqual(Array(2).fill([undefined, ManagedSecrets.kind]));
+    const edit = (spec: object) => cluster.client.patch(ExternalSecrets, of(app, "a"), { spec });
+    await edit({ target: { template: { data: { value: "known" } } } });
+    await eventually(async () =>
+      expect((await fetcher(ExternalSecrets, app, "a")).spec).toEqual(made[0].spec),
+    );
+
+    await edit({ refreshInterval: "1h0m0s" });
+    await cluster.settled();
+    const record = cluster.record();
+    await cluster.module.watcher.restart();
+    await cluster.settled();
+    expect(record.writes()).toEqual([]);
+  });
+
+  test("a stranger's resource or Secret of the needed name is left alone", async () => {
+    const app = new App(cluster);
+    const theirs = await cluster.client.create(OnePasswordItems, {
+      metadata: of(app, "a"),
+      spec: { itemPath: "theirs" },
+    });
+    await cluster.client.create(Secrets, secret("default", of(app, "b").name));
+    await app.declare({ a: ONE, b: ONE });
+    expect(await app.becomes("Conflict")).toMatch(
+      /"a" .* OnePasswordItem that is not ours.*"b" .* Secret that is not ours/,
+    );
+    expect(await fetcher(OnePasswordItems, app, "b")).toBeUndefined();
+    await app.deploy({ c: {} });
+    expect(await fetcher(OnePasswordItems, app, "a")).toEqual(theirs);
+  });
+});

@@ -1,0 +1,256 @@
+import { execFileSync, spawnSync } from "node:child_process";
+import { createPrivateKey, sign, verify } from "node:crypto";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import fc from "fast-check";
+import { compose } from "../../capabilities/managed-secret/composition";
+import { externalName } from "../../capabilities/managed-secret/declaration";
+import { generate, password, publicHalfOf } from "../../capabilities/managed-secret/generators";
+import { onepassword } from "../../capabilities/managed-secret/managers/onepassword";
+import { mounted, mountRequestOf } from "../../capabilities/managed-secret/mount";
+import { obstacleIn, planSecret } from "../../capabilities/managed-secret/plan-secret";
+import { dueKeys } from "../../capabilities/managed-secret/rotation";
+import { volumeOf } from "../../capabilities/managed-secret/volume";
+import { Annotation, Label } from "../../capabilities/model/names";
+import { compilePolicy } from "../../capabilities/model/secret-policy";
+import { NAMESPACE_NAME } from "../../capabilities/model/syntax";
+import { decoded, managed } from "../support/managed";
+import { secret } from "../support/objects";
+import { base64, leaksIn, plant, PLANTED } from "../support/planted";
+
+describe("generators", () => {
+  test("a password favours no character", () => {
+    // 256 is no multiple of 94: a byte's remainder would score in the thousands.
+    const alphabet = String.fromCharCode(...Array.from({ length: 94 }, (_, n) => 33 + n));
+    const drawn = password({ length: 94_000, alphabet });
+    const chiSquared = [...alphabet].reduce(
+      (sum, c) => sum + (drawn.split(c).length - 1001) ** 2 / 1000,
+      0,
+    );
+    expect(chiSquared).toBeLessThan(220);
+  });
+
+  test.each([
+    ["ed25519", undefined, undefined],
+    ["rsa", 2048, "sha256"],
+  ])("the halves of a %s pair in PEM belong together", async (kind, bits, digest) => {
+    const key = await generate({ generate: kind, bits });
+    expect(createPrivateKey(key).asymmetricKeyDetails.modulusLength).toBe(bits);
+    const text = Buffer.from("text");
+    expect(verify(digest, text, publicHalfOf(key), sign(digest, text, key))).toBe(true);
+  });
+
+  const hasSsh = !spawnSync("ssh-keygen", ["-?"]).error;
+  if (!hasSsh) process.stderr.write("Skipping the tests that need ssh-keygen: it is absent.\n");
+  (hasSsh ? test : test.skip).each(["ed25519", "rsa"])(
+    "ssh-keygen reads and signs with a %s key",
+    async kind => {
+      const folder = mkdtempSync(join(tmpdir(), "ssh-"));
+      const keygen = (...args: string[]) =>
+        execFileSync("ssh-keygen", args, {
+          cwd: folder,
+          input: "text",
+          stdio: "pipe",
+          encoding: "utf8",
+        });
+      try {
+        const key = await generate({ generate: kind, bits: 2048, format: "OpenSSH" });
+        writeFileSync(join(folder, "key"), key, { mode: 0o600 });
+        writeFileSync(join(folder, "signers"), `me ${publicHalfOf(key)}`);
+        writeFileSync(join(folder, "sig"), keygen("-Y", "sign", "-f", "key", "-n", "test"));
+        expect(
+          keygen("-Y", "verify", "-f", "signers", "-I", "me", "-n", "test", "-s", "sig"),
+        ).toMatch(/^Good/);
+        expect(publicHalfOf(key.slice(0, 100))).toBeUndefined();
+      } finally {
+        rmSync(folder, { recursive: true });
+      }
+    },
+  );
+
+  test("the event loop turns while an RSA key is made", async () => {
+    const made = generate({ generate: "rsa", bits: 4096 });
+    expect(await Promise.race([made, new Promise(turn => setImmediate(turn, "turned"))])).toBe(
+      "turned",
+    );
+    await made;
+  });
+});
+
+describe("a composed key", () => {
+  test("keeps any value as text, plain, in a URL and in JSON", () => {
+    const property = fc.property(
+      fc.oneof(fc.string({ unit: "grapheme" }), fc.constant("${a}$&")),
+      value => {
+        const filled = (template: string) =>
+          compose(template, new Map([["a", Buffer.from(value)]])).toString();
+        expect(filled("$${a}$x${a}")).toBe(`\${a}$x${value}`);
+        expect(decodeURIComponent(new URL(filled("db://u:${a|url}@host/")).password)).toBe(value);
+        expect(JSON.parse(filled("[${a|json}]"))).toEqual([value]);
+      },
+    );
+    fc.assert(property, { seed: 1 });
+  });
+
+  test("is refused past the limit", () => {
+    const values = new Map([["a", Buffer.alloc(1024)]]);
+    expect(compose("${a}".repeat(64), values)).toHaveLength(65_536);
+    expect(() => compose("${a}".repeat(65), values)).toThrow("over the limit");
+  });
+});
+
+describe("the plan for a Secret", () => {
+  const now = new Date("2030-01-01T00:00:00Z");
+  const offered = (more: object) =>
+    secret("ns", "app", { labels: { [Label.managedSecret]: "app" }, ...more });
+  let serial = 0;
+  function step(before: object | undefined, secrets: object, spec: object = {}) {
+    const resource = managed("ns", "app", secrets, spec);
+    const fresh = new Map(
+      dueKeys(resource.spec, before, now).map(({ key }) => [key, `${PLANTED}-${++serial}`]),
+    );
+    const { write, faults } = planSecret(resource, before, { fresh, now });
+    const after = write ?? before;
+    return { write, faults, after, values: decoded(after.data) };
+  }
+
+  test("public text never lives on as a password", () => {
+    const { after } = step(undefined, { a: { value: "public" } });
+    expect(step(after, { a: {} }).values.a).toContain(PLANTED);
+  });
+
+  test("a key that moves to an operator goes, and one that turns unmanaged is handed over", () => {
+    const { after, values } = step(undefined, { a: { keepPrevious: true }, b: {} });
+    const moved = step(after, { a: { manager: "aws" }, b: { manager: "none" } });
+    expect(moved.values).toEqual({ b: values.b });
+    expect(step(moved.after, { c: { manager: "none" } }).values).toEqual({ b: values.b });
+  });
+
+  test.each([
+    [{ password: { value: "x" } }, /"password" holds another value/],
+    [{ password: { generate: "rsa" } }, /"password" holds no private key/],
+    [{ url: { compose: "${password}" } }, /"url" cannot fill in/],
+    [{ url: { compose: "${password}" }, password: { manager: "none" } }, /"url" cannot fill in/],
+  ])("%j neither changes nor reads a key that is not ours", (secrets, complaint) => {
+    const { after, faults } = step(offered({}), secrets);
+    expect(after.data).toEqual(plant());
+    expect(faults.map(({ message }) => message)).toEqual([expect.stringMatching(complaint)]);
+  });
+
+  test("an adopted private key gets its public half, and a rotation keeps both old halves", async () => {
+    const [key, next] = await Promise.all([1, 2].map(() => generate({ generate: "ed25519" })));
+    const entry = { generate: "ed25519", keepPrevious: true };
+    const { after } = step(offered({ data: { k: base64(key) } }), { k: entry });
+    const { write } = planSecret(managed("ns", "app", { k: entry }), after, {
+      fresh: new Map([["k", next]]),
+      now,
+    });
+    expect(decoded(write.data)).toEqual({
+      k: next,
+      "k.pub": publicHalfOf(next),
+      "k.previous": key,
+      "k.previous.pub": publicHalfOf(key),
+    });
+  });
+
+  test("a damaged record loses no value", () => {
+    const before = offered({ annotations: { [Annotation.managedState]: '{"keys":[{' } });
+    expect(
+      step(before, { password: { rotate: "OnDeploy" } }, { revision: "2" }).after.data,
+    ).toEqual(plant());
+  });
+
+  test.each([
+    { type: "kubernetes.io/service-account-token" },
+    { labels: { [Label.managedSecret]: "app", [Label.copy]: "replica" } },
+    { labels: { [Label.managedSecret]: "app", [Label.sealingKey]: "active" } },
+  ])("%j is never adopted", more => {
+    expect(obstacleIn(offered(more), managed("ns", "app", {})).reason).toBe("Conflict");
+  });
+
+  test("through any edits it settles in one write, and keeps made-once values and others' keys", () => {
+    const entry = fc.constantFrom(
+      {},
+      { rotate: "OnDeploy", keepPrevious: true },
+      { rotationRequest: "1" },
+      { value: "text" },
+      { value: "" },
+      { compose: "${once}" },
+      { manager: "none" },
+      { manager: "aws" },
+    );
+    const keys = fc.constantFrom("a", "b", "constructor", "__proto__");
+    const edit = fc.tuple(fc.dictionary(keys, entry), fc.constantFrom("1", "2", undefined));
+    const property = fc.property(fc.array(edit, { maxLength: 8 }), edits => {
+      let { after } = step(offered({}), { once: {} });
+      const first = decoded(after.data);
+      for (const [others, revision] of edits) {
+        const secrets = { ...others, once: {} };
+        ({ after } = step(after, secrets, { revision }));
+        expect(decoded(after.data)).toMatchObject(first);
+        expect(step(after, secrets, { revision }).write).toBeUndefined();
+        expect(leaksIn(JSON.stringify(after.metadata))).toEqual([]);
+      }
+    });
+    fc.assert(property, { seed: 1, numRuns: 300 });
+  });
+});
+
+test("an operator's resource has a valid name of its own, whatever the key", () => {
+  const stem = fc.constantFrom("", "a", "x".repeat(44), "y".repeat(60));
+  const text = (characters: string) =>
+    fc
+      .tuple(stem, fc.string({ unit: fc.constantFrom(...characters), minLength: 1, maxLength: 3 }))
+      .map(parts => parts.join(""));
+  const pairs = fc.uniqueArray(
+    fc.tuple(
+      text("a-.").map(name => `a${name}a`),
+      text("aA-_."),
+    ),
+    { selector: String, minLength: 30 },
+  );
+  const property = fc.property(pairs, pairs => {
+    const names = pairs.map(([resource, key]) => externalName(resource, key));
+    expect(names.filter(name => !NAMESPACE_NAME.test(name))).toEqual([]);
+    expect(new Set(names).size).toBe(names.length);
+  });
+  fc.assert(property, { seed: 1 });
+});
+
+test.each([
+  [undefined, "password"],
+  ["apiKey", "apiKey"],
+  [" API key (live)", "API-key-live"],
+])("the 1Password field %j is under the key %j", (field, key) => {
+  expect(onepassword.operator.dataKey({ field })).toBe(key);
+});
+
+describe("a mount", () => {
+  const volume = volumeOf(managed("ns", "app", { a: {} }), compilePolicy());
+  const pod = (spec: object, annotations = {}) => ({
+    kind: "Pod",
+    metadata: { name: "p", annotations },
+    spec,
+  });
+
+  test("leaves the author's volumes, is added once, and can be taken back", () => {
+    const before = pod({
+      volumes: [{ name: "own" }],
+      containers: [{ name: "a", volumeMounts: [{ name: "own", mountPath: "/own" }] }],
+    });
+    const mount = { volume, mountPath: "/run/app" };
+    const after = mounted(before, mount);
+    expect(after.spec.volumes).toEqual([{ name: "own" }, volume]);
+    expect(mounted(after, mount)).toEqual(after);
+    expect(mounted(after)).toEqual(before);
+    expect(() => mounted(before, { volume, mountPath: "/own" })).toThrow(
+      'container "a" already mounts',
+    );
+  });
+
+  test.each(["", "/", "/a/..", "relative", "/a:b"])("at %j is refused", path => {
+    const annotations = { [Annotation.mount]: "app", [Annotation.mountPath]: path };
+    expect(() => mountRequestOf(pod({}, annotations))).toThrow("give the absolute path");
+  });
+});
