@@ -8,6 +8,7 @@ import {
   type Policy,
   POLICY_NAME,
   SecretPolicies,
+  type SecretPolicy,
 } from "../capabilities/model/secret-policy";
 import { InvalidInput, quote } from "../capabilities/model/text";
 import { Progress } from "./output";
@@ -39,11 +40,15 @@ export class Session {
   }
 
   /** The cluster's policy, or the defaults where the module is not installed. */
-  async policy(): Promise<Policy & { installed: boolean }> {
+  async policy(): Promise<Policy & { installed: boolean; object?: SecretPolicy }> {
     const object = await this.client.get(SecretPolicies, { name: POLICY_NAME }).catch(error => {
       if (!hasCode(error, 404)) throw error;
     });
-    return { ...compilePolicy(object?.spec), installed: object !== undefined };
+    return {
+      ...compilePolicy(object?.spec),
+      installed: object !== undefined,
+      object: object ?? undefined,
+    };
   }
 
   async close(): Promise<void> {

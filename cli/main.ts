@@ -11,8 +11,11 @@ process.stdout.on("error", (error: NodeJS.ErrnoException) => {
   if (error.code !== "EPIPE") throw error;
 });
 
+// As kubectl takes them: `-o=json`, `-n=team-a`.
+const argv = process.argv.map(argument => argument.replace(/^(-[a-z])=/, "$1"));
+
 createProgram()
-  .parseAsync()
+  .parseAsync(argv)
   .catch((error: unknown) => {
     // Commander has already printed its help or its complaint.
     if (error instanceof CommanderError && error.exitCode === 0) return;

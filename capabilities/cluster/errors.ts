@@ -67,6 +67,10 @@ export const hasCode = (error: unknown, ...codes: number[]): error is ApiError =
 /** RBAC, a quota, validation or an admission policy said no. */
 export const isRefusal = (error: unknown): error is ApiError => hasCode(error, 400, 403, 413, 422);
 
+/** RBAC said no, as opposed to admission. */
+export const lacksRight = (error: unknown): boolean =>
+  hasCode(error, 403) && /^(\S+( "[^"]+")? is forbidden: )?user "/i.test(error.detail);
+
 export const isNamespaceGoing = (error: unknown): boolean =>
   error instanceof ApiError &&
   (error.causes.includes("NamespaceTerminating") ||

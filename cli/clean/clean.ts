@@ -1,6 +1,11 @@
 import { deniedAnnotations, leakingAnnotations } from "../../capabilities/annotation-guard/judge";
 import { carryOut } from "../../capabilities/cluster/bulk";
-import { ApiError, isNamespaceGoing, isNotFound } from "../../capabilities/cluster/errors";
+import {
+  ApiError,
+  isNamespaceGoing,
+  isNotFound,
+  lacksRight,
+} from "../../capabilities/cluster/errors";
 import { Secrets } from "../../capabilities/model/kinds";
 import { keyOf, refOf } from "../../capabilities/model/objects";
 import type { Policy } from "../../capabilities/model/secret-policy";
@@ -86,8 +91,6 @@ export async function cleanSecrets(session: Session, dryRun: boolean): Promise<C
   };
   return { receipt, errors };
 }
-
-const lacksRight = (error?: ApiError): boolean => error?.detail.startsWith("User ") ?? false;
 
 function resultOf(error: unknown): Result {
   if (!isNotFound(error)) return "failed";
