@@ -1,2 +1,2 @@
 /** Each export is a benchmark: `npm run bench NAME`. */
-export {};
+export { audit } from "./audit";

@@ -1,14 +1,30 @@
 import { z } from "zod";
+import { EXTERNAL_MANAGERS } from "../capabilities/managed-secret/managers";
 import {
   compilePolicy,
   type Policy,
   policySpecSchema,
+  POLICY_NAME,
   SecretPolicies,
+  type SecretPolicy,
 } from "../capabilities/model/secret-policy";
 import { InvalidInput } from "../capabilities/model/text";
 import { parseManifests } from "./documents";
 import { readTextFile } from "./files";
-import { faultOf, optional } from "./shapes";
+import { checkShape, metadataShape, withoutNulls } from "./shapes";
+
+const settingsShapes = EXTERNAL_MANAGERS.map(({ name, settings }) => [
+  name,
+  z.strictObject(settings).partial().optional(),
+]);
+
+/** A SecretPolicy's own fields, as strictly as kubectl takes them. */
+export const policyFields = {
+  metadata: metadataShape.extend({ name: z.literal(POLICY_NAME) }),
+  spec: policySpecSchema
+    .extend({ secretManagers: z.strictObject(Object.fromEntries(settingsShapes)).optional() })
+    .optional(),
+};
 
 /** The SecretPolicy of a file, for commands that need no cluster. Without one: the defaults, enforced. */
 export async function readPolicy(path: string | undefined): Promise<Policy> {
@@ -25,9 +41,9 @@ export async function readPolicy(path: string | undefined): Promise<Policy> {
     const amount = manifest ? "more than one" : "no";
     throw new InvalidInput(`${path} holds ${amount} SecretPolicy; give --policy a file with one`);
   }
-  const { data, error } = z.object({ spec: optional(policySpecSchema) }).safeParse(manifest.object);
-  if (data) return compilePolicy(data.spec);
-  const fault = faultOf(error);
+  const object = withoutNulls(manifest.object) as SecretPolicy;
+  const fault = checkShape(z.object({ spec: policyFields.spec }), object);
+  if (!fault) return compilePolicy(object.spec);
   const line = manifest.document.lineOf([...manifest.path, ...fault.path]);
-  throw new InvalidInput(`${path}:${line}: ${fault.message}; fix the SecretPolicy`);
+  throw new InvalidInput(`${path}:${line}: ${fault.message}`);
 }

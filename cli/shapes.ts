@@ -1,27 +1,28 @@
 import { z } from "zod";
-import type { Path } from "./documents";
+import { quote } from "../capabilities/model/text";
+import { isRecord, type Path } from "./documents";
 
-/** Kubernetes reads a null as an absent field, and in a map of text as empty text. */
-export const textMapShape = z
-  .record(
-    z.string(),
-    z
-      .string()
-      .nullable()
-      .transform(text => text ?? ""),
-  )
-  .nullish()
-  .transform(map => map ?? undefined);
-
-export const optional = <T extends z.ZodType>(shape: T): z.ZodType<z.output<T> | undefined> =>
-  shape.nullish().transform(value => value ?? undefined);
+export const textMapShape = z.record(z.string(), z.string()).optional();
 
 export const metadataShape = z.looseObject({
-  name: optional(z.string()).transform(name => name ?? ""),
-  namespace: optional(z.string()),
+  name: z.string().optional(),
+  namespace: z.string().optional(),
   labels: textMapShape,
   annotations: textMapShape,
 });
+
+const TEXT_MAPS = ["labels", "annotations", "data", "stringData", "binaryData"];
+
+/** The value as the API server reads it: a null is an absent field, or in a map of text, "". */
+export function withoutNulls(value: unknown, field = ""): unknown {
+  if (Array.isArray(value)) return value.map(item => withoutNulls(item));
+  if (!isRecord(value)) return value;
+  const entries = Object.entries(value).flatMap(([key, inner]) => {
+    if (inner === null) return TEXT_MAPS.includes(field) ? [[key, ""]] : [];
+    return [[key, withoutNulls(inner, key)]];
+  });
+  return Object.fromEntries(entries);
+}
 
 export interface Fault {
   path: Path;
@@ -36,21 +37,25 @@ const TYPE_NAMES: Record<string, string> = {
   string: "text",
 };
 
-export function faultOf({ issues: [issue] }: z.ZodError): Fault {
+function faultOf({ issues: [issue] }: z.ZodError): Fault {
   const path = issue!.path as Path;
   const field = z.core.toDotPath(path) || "the document";
   return { path, message: `${field} ${complaintOf(issue!)}` };
 }
 
 function complaintOf(issue: z.core.$ZodIssue): string {
-  const quoting = "(quote a number, or a word such as true or Off)";
+  const quoting = "(quote a number, or a word such as true or yes)";
   switch (issue.code) {
     case "invalid_type":
       return `must be ${TYPE_NAMES[issue.expected] ?? `a ${issue.expected}`}${issue.expected === "string" ? ` ${quoting}` : ""}`;
     case "invalid_value":
-      return `must be one of ${issue.values.map(value => JSON.stringify(value)).join(", ")}`;
+      return `must be ${issue.values.map(value => JSON.stringify(value)).join(" or ")}${
+        issue.values.includes("Off") ? ', and "Off" needs its quotes' : ""
+      }`;
     case "unrecognized_keys":
-      return `has no field ${JSON.stringify(issue.keys[0])}`;
+      return `has no field ${quote(issue.keys[0] ?? "")}; remove it, or check its spelling`;
+    case "invalid_key":
+      return `is no valid key; ${issue.issues[0]?.message}`;
     default:
       return `is not valid: ${issue.message}`;
   }

@@ -3,6 +3,7 @@ export const Reason = {
   Allowed: "Allowed",
   InternalError: "InternalError",
   LimitExceeded: "LimitExceeded",
+  InvalidManifest: "InvalidManifest",
 
   InForce: "InForce",
   Installing: "Installing",

@@ -1,4 +1,7 @@
 /** Each export adds one command to the program. */
+export { audit } from "./audit";
+export { check } from "./check";
 export { clean } from "./clean";
 export { fixExternalSecrets } from "./fix-external-secrets";
 export { secretsRender } from "./secrets-render";
+export { verify } from "./verify";

@@ -8,7 +8,7 @@ import { InvalidInput } from "../../capabilities/model/text";
 import { type Manifest, parseManifests } from "../documents";
 import type { TextFile } from "../files";
 import { plain } from "../output";
-import { checkShape, metadataShape } from "../shapes";
+import { checkShape, metadataShape, withoutNulls } from "../shapes";
 import { applyEdits, type Edit, editsToSet, lineEnd, lineStart } from "./insertion";
 import {
   type ExternalSecret,
@@ -41,7 +41,7 @@ const BY_HAND = "add spec.target.template by hand";
 const externalSecretShape = z.looseObject({
   metadata: metadataShape,
   spec: z.looseObject({
-    target: z.looseObject({ template: z.looseObject({}).nullish() }).nullish(),
+    target: z.looseObject({ template: z.looseObject({}).optional() }).optional(),
   }),
 });
 
@@ -86,14 +86,14 @@ export function fixFile(file: TextFile, policy: Policy): FileFix {
 }
 
 function planStep(manifest: Manifest, policy: Policy): Step {
-  const external = manifest.object as ExternalSecret;
+  const external = withoutNulls(manifest.object) as ExternalSecret;
   const fault = checkShape(externalSecretShape, external);
-  const name = metadataShape.safeParse(external.metadata).success ? keyOf(external.metadata) : "";
+  const name = checkShape(metadataShape, external.metadata) ? "" : (keyOf(external.metadata) ?? "");
   const at = { file: manifest.document.file.path, line: manifest.line, name };
   const leave = (message?: string): Step => ({
     outcome: { ...at, result: message ? "manual" : "unchanged", message },
     edits: [],
-    expected: external,
+    expected: manifest.object,
   });
 
   if (fault) return leave(`${fault.message}; fix that, or ${BY_HAND}`);
@@ -107,7 +107,7 @@ function planStep(manifest: Manifest, policy: Policy): Step {
   return {
     outcome: { ...at, result: "fixed" },
     edits,
-    expected: assocPath(TEMPLATE, template, external),
+    expected: assocPath(TEMPLATE, template, manifest.object),
     sharesLine: edits.some(edit => sharesLine(manifest, edit)),
   };
 }

@@ -21,8 +21,8 @@ export interface ExternalSecret extends KubeObject {
       name?: string;
       creationPolicy?: string;
       manifest?: object;
-      template?: Template | null;
-    } | null;
+      template?: Template;
+    };
   };
   status?: {
     refreshTime?: string;
@@ -30,7 +30,7 @@ export interface ExternalSecret extends KubeObject {
   };
 }
 
-export const EXTERNAL_SECRETS_GROUP = "external-secrets.io";
+const EXTERNAL_SECRETS_GROUP = "external-secrets.io";
 
 export const isExternalSecret = ({ apiVersion, kind }: KubeObject): boolean =>
   kind === "ExternalSecret" && String(apiVersion).startsWith(`${EXTERNAL_SECRETS_GROUP}/`);

@@ -1,0 +1,63 @@
+import { leakingAnnotations, suspectAnnotations } from "../../capabilities/annotation-guard/judge";
+import { Namespaces } from "../../capabilities/model/kinds";
+import { isBeingDeleted, type Ref } from "../../capabilities/model/objects";
+import { isSealingKey } from "../../capabilities/model/sealing-key";
+import type { Policy } from "../../capabilities/model/secret-policy";
+import type { Session } from "../command";
+import { scanSecrets } from "../secret-scan";
+import { likelyWriter, type Writer } from "./writers";
+
+export interface Annotated extends Ref, Writer {
+  /** Keys, never values. */
+  annotations: string[];
+  /** Whether `Enforce` would refuse the Secret's next update. */
+  denied: boolean;
+}
+
+export interface SecretFindings {
+  scanned: number;
+  secrets: Annotated[];
+  /** Secrets whose namespace is gone, with or without an annotation. */
+  orphans: (Ref & { annotations: string[] })[];
+  /** Those outside a protected namespace. */
+  sealingKeys: Ref[];
+}
+
+export async function auditSecrets(session: Session, policy: Policy): Promise<SecretFindings> {
+  const { client } = session;
+  const listed = await client.list(Namespaces, { metadataOnly: true });
+  const namespaces = new Set(listed.map(({ metadata }) => metadata.name));
+  const secrets: Annotated[] = [];
+  const strays: SecretFindings["orphans"] = [];
+  const sealingKeys: Ref[] = [];
+
+  const scanned = await scanSecrets(session, secret => {
+    const { namespace = "", name } = secret.metadata;
+    const leaks = leakingAnnotations(secret, policy);
+    const annotations = [...leaks, ...suspectAnnotations(secret, policy)];
+    if (!namespaces.has(namespace)) strays.push({ namespace, name, annotations });
+    if (isSealingKey(secret) && !policy.isProtected(namespace))
+      sealingKeys.push({ namespace, name });
+    if (annotations.length === 0) return;
+    const denied = leaks.length > 0 && !isBeingDeleted(secret);
+    secrets.push({
+      namespace,
+      name,
+      annotations,
+      denied,
+      ...likelyWriter(secret, annotations[0]!),
+    });
+  });
+
+  // A namespace that was not listed may have been made since.
+  const gone = new Set<string | undefined>();
+  for (const name of new Set(strays.map(({ namespace = "" }) => namespace))) {
+    if (!(await client.get(Namespaces, { name }, { metadataOnly: true }))) gone.add(name);
+  }
+  return {
+    scanned,
+    secrets: secrets.filter(({ namespace }) => !gone.has(namespace)),
+    orphans: strays.filter(({ namespace }) => gone.has(namespace)),
+    sealingKeys,
+  };
+}

@@ -1,0 +1,35 @@
+import { equals } from "ramda";
+import { Secrets } from "../../capabilities/model/kinds";
+import { Annotation, CopyRole, Label } from "../../capabilities/model/names";
+import { refusalOf } from "./guard";
+import { type Check, checked, syntheticData, type Trial } from "./trial";
+
+const COPIED = "a source is copied";
+const REMEDY = "see that the watcher runs and the SecretPolicy is Ready";
+
+export async function verifyCopy(trial: Trial): Promise<Check[]> {
+  const { client } = trial;
+  const source = { name: `${trial.name}-source`, namespace: trial.namespace };
+  const metadata = {
+    ...source,
+    labels: { [Label.copy]: CopyRole.source },
+    annotations: { [Annotation.toNamespaces]: trial.name },
+  };
+  const arrives = (data: object): Promise<boolean> =>
+    trial.comesTrue(async () =>
+      equals<unknown>(
+        (await client.get(Secrets, { ...source, namespace: trial.name }))?.data,
+        data,
+      ),
+    );
+
+  const [first, second] = [syntheticData(), syntheticData()];
+  const refusal = await refusalOf(() => trial.create(Secrets, { metadata, data: first }));
+  if (refusal) return [checked(COPIED, refusal.detail)];
+  if (!(await arrives(first))) return [checked(COPIED, `no copy came; ${REMEDY}`)];
+  await client.patch(Secrets, source, { data: second });
+  return [
+    checked(COPIED),
+    checked("the copy follows a change", !(await arrives(second)) && `it did not; ${REMEDY}`),
+  ];
+}

@@ -1,0 +1,88 @@
+import { guardTwin } from "../../capabilities/annotation-guard/native";
+import { ApiError, isRefusal, lacksRight } from "../../capabilities/cluster/errors";
+import { Secrets } from "../../capabilities/model/kinds";
+import { Annotation, MODULE_NAME, MODULE_NAMESPACE } from "../../capabilities/model/names";
+import type { Secret } from "../../capabilities/model/objects";
+import { type Check, checked, syntheticData, type Trial } from "./trial";
+
+type Attempt = () => Promise<unknown>;
+
+/** Tries each kind of write on a Secret. Those that should be refused are dry runs. */
+export async function verifyGuard(trial: Trial, mode: string): Promise<Check[]> {
+  const { client, name, namespace } = trial;
+  const at = { name, namespace };
+  const dryRun = { dryRun: true };
+  const fresh = (metadata: object = {}): Secret => ({
+    metadata: { ...at, ...metadata },
+    data: syntheticData(),
+  });
+  const annotations = (value: string): object => ({
+    annotations: { [Annotation.lastApplied]: value },
+  });
+  const manifest = JSON.stringify(fresh());
+  const create = (value: string, namespace = at.namespace): Attempt => {
+    const secret = fresh({ name: `${name}-annotated`, namespace, ...annotations(value) });
+    return () => client.create(Secrets, secret, dryRun);
+  };
+  const update =
+    (value: string): Attempt =>
+    () =>
+      client.replace(Secrets, fresh(annotations(value)), dryRun);
+  // What `kubectl apply` sends for a Secret that exists.
+  const applyClientSide: Attempt = () =>
+    client.patch(Secrets, at, fresh(annotations(manifest)), {
+      ...dryRun,
+      fieldManager: "kubectl-client-side-apply",
+    });
+
+  let made: Secret | undefined;
+  const created = await passes(
+    "a clean create passes",
+    async () => (made = await trial.create(Secrets, fresh())),
+  );
+  if (!made) return [created];
+  const { ownerReferences } = made.metadata;
+  const refused = (name: string, attempt: Attempt): Promise<Check> =>
+    isRefused(name, attempt, mode);
+  return [
+    created,
+    await passes("a clean update passes", () =>
+      client.replace(Secrets, fresh({ ownerReferences })),
+    ),
+    await passes("a server-side apply passes", () => client.apply(Secrets, fresh())),
+    await refused("an annotated create is refused", create(manifest)),
+    await refused("a create with an empty annotation is refused", create("")),
+    await refused("an annotated update is refused", update(manifest)),
+    await refused("an update with an empty annotation is refused", update("")),
+    await refused("a client-side apply is refused", applyClientSide),
+    await refused(
+      "the native policy refuses where no webhook does",
+      create(manifest, MODULE_NAMESPACE),
+    ),
+  ];
+}
+
+/** Admission's refusal, if there is one. Any other failure means that we could not ask. */
+export async function refusalOf(attempt: Attempt): Promise<ApiError | undefined> {
+  try {
+    await attempt();
+  } catch (error) {
+    if (isRefusal(error) && !lacksRight(error)) return error;
+    throw error;
+  }
+}
+
+const passes = async (name: string, attempt: Attempt): Promise<Check> =>
+  checked(name, (await refusalOf(attempt))?.detail);
+
+async function isRefused(name: string, attempt: Attempt, mode: string): Promise<Check> {
+  const refusal = await refusalOf(attempt);
+  if (!refusal) {
+    const cause =
+      mode === "Enforce" ? "see the SecretPolicy's status" : `annotationGuard.mode is ${mode}`;
+    return checked(name, `it was let through; ${cause}`);
+  }
+  const isOurs =
+    refusal.detail.includes(`'${guardTwin.name}'`) || refusal.detail.includes(`"${MODULE_NAME}.`);
+  return checked(name, !isOurs && `something else refused it: ${refusal.detail}`);
+}

@@ -1,0 +1,187 @@
+import fc from "fast-check";
+import { assocPath } from "ramda";
+import { capabilities } from "../../capabilities";
+import { Annotation, Label } from "../../capabilities/model/names";
+import { checkManifest } from "../../cli/check/check";
+import { KINDS } from "../../cli/check/kinds";
+import { parseManifests } from "../../cli/documents";
+import { readPolicy } from "../../cli/policy-file";
+import { clusterRole, LAST_APPLIED, rule, secret } from "../support/objects";
+import { leaksIn, PLANTED } from "../support/planted";
+
+async function check(object: object) {
+  const context = { policy: await readPolicy(undefined), namespace: "default" };
+  const manifests = parseManifests({ path: "f.json", text: JSON.stringify(object, null, 1) });
+  const checked = await Promise.all(Array.from(manifests, one => checkManifest(one, context)));
+  return checked.flatMap(({ findings }) => findings);
+}
+
+const ours = (kind: string, spec: object, name = "default") => ({
+  apiVersion: "secretwarden.dev/v1alpha1",
+  kind,
+  metadata: { name },
+  spec,
+});
+const managed = (secrets: object) => ours("ManagedSecret", { secrets });
+const leaking = secret("a", "b", { annotations: LAST_APPLIED });
+const source = (annotations: object, rest = {}) =>
+  secret("a", "b", {
+    labels: { [Label.copy]: "true" },
+    annotations: { [Annotation.toNamespaces]: "c", ...annotations },
+    ...rest,
+  });
+const secretCopy = (spec: object) =>
+  ours("SecretCopy", { source: { namespace: "a", name: "b" }, ...spec });
+const deployment = (annotations: object) => ({
+  apiVersion: "apps/v1",
+  kind: "Deployment",
+  metadata: { name: "web", annotations },
+  spec: {
+    template: {
+      spec: {
+        volumes: [{ name: "v" }],
+        containers: [{ name: "c", volumeMounts: [{ name: "v", mountPath: "/data" }] }],
+      },
+    },
+  },
+});
+
+const CASES: [string, object, ...RegExp[]][] = [
+  ["a clean Secret", secret("a", "b")],
+  ["an annotated Secret", leaking, /^refused ValuesInAnnotation/],
+  [
+    "an annotation with no value",
+    secret("a", "b", { annotations: { [Annotation.lastApplied]: null } }),
+    /^refused ValuesInAnnotation/,
+  ],
+  ["another group's Secret", { ...leaking, apiVersion: "vault.example.com/v1" }],
+  [
+    "a kind in lower case",
+    { ...leaking, kind: "secret" },
+    /^refused InvalidManifest kind must be "Secret"/,
+  ],
+  [
+    "a label that is a boolean",
+    secret("a", "b", { labels: { [Label.copy]: true } }),
+    /^refused InvalidManifest .*must be text/,
+  ],
+  [
+    "a source with its keys in stringData",
+    source({ [Annotation.keys]: "a" }, { stringData: { a: PLANTED } }),
+  ],
+  ["a source that lacks its keys", source({ [Annotation.keys]: "a" }), /^refused InvalidSettings/],
+  [
+    "a ConfigMap with a bad selector",
+    source({ [Annotation.toSelector]: "a b" }, { kind: "ConfigMap" }),
+    /^refused InvalidSettings ConfigMap a\/b/,
+  ],
+  [
+    "a namespace with bad consent",
+    {
+      apiVersion: "v1",
+      kind: "Namespace",
+      metadata: { name: "a", annotations: { [Annotation.acceptFrom]: "A B" } },
+    },
+    /^refused InvalidConsent/,
+  ],
+  ["a SecretCopy", secretCopy({ toNamespaces: ["team-*"] })],
+  ["a SecretCopy to nowhere", secretCopy({}), /set toNamespaces, toSelector or both/],
+  [
+    "a SecretCopy with a bad selector",
+    secretCopy({ toSelector: "a b" }),
+    /^refused InvalidSettings/,
+  ],
+  ["a role with null rules", clusterRole("r", null)],
+  ["a role that reads", clusterRole("r", [rule(["get"])]), /^rewritten Confined/],
+  [
+    "a role that watches",
+    clusterRole("r", [rule(["watch"])]),
+    /^rewritten/,
+    /^warning .*cannot list or watch/,
+  ],
+  [
+    "a role on any group",
+    clusterRole("r", [rule(["get"], ["secrets"], ["*"])]),
+    /^rewritten/,
+    /^warning .*core group/,
+  ],
+  ["a wildcard role", clusterRole("r", [rule(["get"], ["*"])]), /^refused WildcardReachesSecrets/],
+  ["a built-in role", clusterRole("edit", [rule(["get"])])],
+  [
+    "a name made from a built-in's",
+    clusterRole(undefined, [rule(["get"])], { generateName: "edit" }),
+    /^rewritten/,
+  ],
+  ["a policy", ours("SecretPolicy", { secretManagers: { aws: { store: "prod" } } })],
+  ["a policy of another name", ours("SecretPolicy", {}, "mine"), /metadata.name must be "default"/],
+  [
+    "a misspelt policy",
+    ours("SecretPolicy", { protectedNamespace: [] }),
+    /has no field "protectedNamespace"/,
+  ],
+  ["a ManagedSecret", managed({ a: {}, b: { manager: "aws", arn: "x", store: "prod" } })],
+  [
+    "an unknown manager",
+    managed({ a: { manager: "vault" } }),
+    /spec.secrets.a.manager is not valid: use one of aws/,
+  ],
+  ["another manager's setting", managed({ a: { arn: "x" } }), /spec.secrets.a has no field "arn"/],
+  ["a missing setting", managed({ a: { manager: "aws", arn: "x" } }), /lacks the setting store/],
+  ["a bad key", managed({ "a b": {} }), /is no valid key; use up to/],
+  ["a mount", deployment({ [Annotation.mount]: "shop" })],
+  [
+    "a mount on a taken path",
+    deployment({ [Annotation.mount]: "shop", [Annotation.mountPath]: "/data" }),
+    /^refused .*already mounts/,
+  ],
+];
+
+test.each(CASES.map(([name, object, ...expected]) => [name, object, expected]))(
+  "%s",
+  async (_, object, expected) => {
+    const said = (await check(object)).map(
+      ({ verdict, reason, message }) => `${verdict} ${reason} ${message}`,
+    );
+    expect(said).toEqual(expected.map(pattern => expect.stringMatching(pattern)));
+  },
+);
+
+test("a fault in a field is reported at that field's line", async () => {
+  const [{ line }] = await check({
+    kind: "Secret",
+    apiVersion: "v1",
+    metadata: { name: "a", labels: 1 },
+  });
+  expect(line).toBe(6);
+});
+
+test("no shape of a document causes a crash or shows a value", () => {
+  const pathsIn = (value: unknown, path = []) => [
+    path,
+    ...(typeof value === "object" && value ? Object.entries(value) : []).flatMap(([key, inner]) =>
+      pathsIn(inner, [...path, Array.isArray(value) ? Number(key) : key]),
+    ),
+  ];
+  const places = CASES.flatMap(([, object]) =>
+    pathsIn(object)
+      .slice(1)
+      .map(path => ({ object, path })),
+  );
+  const odd = fc.oneof(
+    fc.jsonValue({ maxDepth: 2 }),
+    fc.constantFrom(null, "", [], {}, [null], { constructor: null }),
+  );
+  return fc.assert(
+    fc.asyncProperty(fc.constantFrom(...places), odd, async ({ object, path }, value) => {
+      expect(leaksIn(JSON.stringify(await check(assocPath(path, value, object))))).toEqual([]);
+    }),
+    { seed: 5, numRuns: 3000 },
+  );
+});
+
+test("it knows every kind that a webhook is called for", () => {
+  const hooked = capabilities
+    .flatMap(({ parts }) => parts.interests ?? [])
+    .flatMap(({ kinds }) => kinds);
+  expect(KINDS.map(({ kind }) => kind)).toEqual(expect.arrayContaining(hooked));
+});
