@@ -19,6 +19,8 @@ export interface Interest {
   operations: Write<KubeObject>["operation"][];
   /** CEL over `object`, `oldObject` and `request`. */
   when: string;
+  /** Gives it a webhook of its own, which the API server skips at once for other objects. */
+  objectSelector?: object;
 }
 
 /** What the watcher gives each capability. */

@@ -1,9 +1,11 @@
 import type { kind } from "kubernetes-fluent-client";
+import { partition } from "ramda";
 import type { Interest } from "../../capabilities/controller/capability";
 import { literal } from "../../capabilities/model/cel";
 import type { KubeObject, Plain } from "../../capabilities/model/objects";
 
 export type WebhookConfiguration = Plain<kind.ValidatingWebhookConfiguration>;
+type Webhook = NonNullable<WebhookConfiguration["webhooks"]>[number];
 
 export const isWebhookConfiguration = (object: KubeObject): object is WebhookConfiguration =>
   object.kind?.endsWith("WebhookConfiguration") ?? false;
@@ -14,19 +16,37 @@ export function withConditions(
   interests: Interest[],
 ): WebhookConfiguration {
   const type = configuration.kind?.startsWith("Mutating") ? "Mutate" : "Validate";
+  const [general, selective] = partition(
+    ({ objectSelector }) => !objectSelector,
+    interests.filter(interest => interest.webhook === type),
+  );
+  return {
+    ...configuration,
+    webhooks: configuration.webhooks?.flatMap(webhook => [
+      narrowed(webhook, general),
+      ...selective.map((interest, index) => ({
+        ...narrowed(webhook, [interest]),
+        name: webhook.name.replace(".", `-selective-${index + 1}.`),
+        objectSelector: interest.objectSelector,
+      })),
+    ]),
+  };
+}
+
+function narrowed(webhook: Webhook, interests: Interest[]): Webhook {
   const expression = interests
-    .filter(interest => interest.webhook === type)
     .map(
       ({ kinds, operations, when }) =>
         `(request.kind.kind in ${literal(kinds.map(({ kind }) => kind))} && ` +
         `request.operation in ${literal(operations)} && (${when}))`,
     )
     .join(" ||\n");
-  return {
-    ...configuration,
-    webhooks: configuration.webhooks?.map(webhook => ({
-      ...webhook,
-      matchConditions: [{ name: "of-interest", expression }],
-    })),
-  };
+  const rules = webhook.rules?.filter(rule =>
+    interests.some(
+      ({ kinds, operations }) =>
+        kinds.some(({ plural }) => rule.resources?.includes(plural)) &&
+        operations.some(operation => rule.operations?.includes(operation)),
+    ),
+  );
+  return { ...webhook, rules, matchConditions: [{ name: "of-interest", expression }] };
 }
