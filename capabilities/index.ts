@@ -2,11 +2,12 @@ import { annotationGuard } from "./annotation-guard";
 import { consumerRestart } from "./consumer-restart";
 import { managedSecret } from "./managed-secret";
 import { readConfinement } from "./read-confinement";
+import { sealingKey } from "./sealing-key";
 import { secretCopy } from "./secret-copy";
 
 export { peprRbac } from "./controller/pepr-rbac";
 export { startWarden } from "./controller/warden";
-export { annotationGuard, consumerRestart, managedSecret, readConfinement, secretCopy };
+export { annotationGuard, consumerRestart, managedSecret, readConfinement, sealingKey, secretCopy };
 
 export const capabilities = [
   annotationGuard,
@@ -14,4 +15,5 @@ export const capabilities = [
   consumerRestart,
   secretCopy,
   managedSecret,
+  sealingKey,
 ];

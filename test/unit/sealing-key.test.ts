@@ -1,0 +1,96 @@
+import fc from "fast-check";
+import { Limit } from "../../capabilities/model/limits";
+import { Annotation, Label, LEGACY_SEALING_KEY } from "../../capabilities/model/names";
+import { compilePolicy } from "../../capabilities/model/secret-policy";
+import { judgePlace, losesKey } from "../../capabilities/sealing-key/judge";
+import { know, spareKeys } from "../../capabilities/sealing-key/spares";
+import { LAST_APPLIED, secret } from "../support/objects";
+import { leaksIn, plant } from "../support/planted";
+
+const policy = compilePolicy();
+const labels = { [Label.sealingKey]: "active" };
+const allowed = { [Annotation.allowDelete]: "true" };
+
+const key = secret("team", "key", { labels });
+const plain = secret("team", "key");
+const legacy = secret("team", LEGACY_SEALING_KEY);
+const terminating = { metadata: { ...key.metadata, deletionTimestamp: "2026-01-01T00:00:00Z" } };
+
+test.each([
+  ["deleting a key", "DELETE", key, key, true],
+  ["deleting the unlabelled key", "DELETE", legacy, legacy, true],
+  ["unlabelling a key", "UPDATE", key, plain, true],
+  [
+    "unlabelling and annotating",
+    "UPDATE",
+    key,
+    secret("team", "key", { annotations: allowed }),
+    false,
+  ],
+  [
+    "unlabelling the key of the old name",
+    "UPDATE",
+    secret("team", LEGACY_SEALING_KEY, { labels }),
+    legacy,
+    false,
+  ],
+  ["updating a key", "UPDATE", key, key, false],
+  ["deleting a key again", "DELETE", terminating, terminating, false],
+  ["deleting another Secret", "DELETE", plain, plain, false],
+])("%s loses a key or not", (_, operation, oldObject, object, loses) => {
+  expect(losesKey({ operation, oldObject, object })).toBe(loses);
+});
+
+test.each([
+  ["a new key", undefined, key, 1],
+  ["a new key of the old name", undefined, legacy, 1],
+  ["a new protected key", undefined, secret("sealed-secrets", "key", { labels }), 0],
+  ["an update of a key", key, key, 0],
+  ["another Secret", undefined, plain, 0],
+])("%s draws a warning or not", (_, oldObject, object, warnings) => {
+  const verdict = judgePlace({ object, oldObject }, policy);
+  expect([verdict.allowed, verdict.warnings.length]).toEqual([true, warnings]);
+});
+
+test("nothing of a key's data or annotations is remembered", () => {
+  const known = know(secret("team", "key", { labels, annotations: LAST_APPLIED }));
+  expect(leaksIn(JSON.stringify(known))).toEqual([]);
+});
+
+const known = (uid: number, namespace: string, content: string, annotations?: object) =>
+  know({
+    metadata: { uid: `${uid}`, resourceVersion: `${uid}`, name: "key", namespace, annotations },
+    data: plant({ "tls.key": content }),
+  });
+
+test("deleting every spare and annotated key at once leaves a protected twin of each spare", () => {
+  const namespaces = ["kube-system", "sealed-secrets", "pepr-system", "team"];
+  const namespace = fc.constantFrom(...namespaces);
+  const entry = fc.tuple(namespace, fc.constantFrom("a", "b"), fc.constantFrom({}, {}, allowed));
+  let seen = 0;
+  fc.assert(
+    fc.property(fc.array(entry), fc.subarray(namespaces, { maxLength: 1 }), (entries, going) => {
+      const keys = entries.map((fields, uid) => known(uid, ...fields));
+      const spares = spareKeys(keys, policy, name => going.includes(name));
+      const left = keys.filter(key => !spares.includes(key) && !key.leaving);
+      for (const spare of spares) {
+        seen++;
+        const homes = left
+          .filter(key => key.content === spare.content)
+          .map(key => key.metadata.namespace);
+        const unfit = ["team", spare.metadata.namespace, ...going];
+        expect(homes.filter(home => !unfit.includes(home))).not.toEqual([]);
+      }
+    }),
+    { seed: 20261225, numRuns: 500 },
+  );
+  expect(seen).toBeGreaterThan(100);
+});
+
+test("the list of spare keys stops at its limit", () => {
+  const copies = Array.from({ length: Limit.spareSealingKeys + 5 }, (_, uid) =>
+    known(uid, "team", "a"),
+  );
+  const keys = [...copies, known(9999, "kube-system", "a")];
+  expect(spareKeys(keys, policy, () => false)).toHaveLength(Limit.spareSealingKeys);
+});
