@@ -1,2 +1,3 @@
 /** Each export is a benchmark: `npm run bench NAME`. */
 export { audit } from "./audit";
+export { sealing } from "./sealing";

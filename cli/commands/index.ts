@@ -5,3 +5,4 @@ export { clean } from "./clean";
 export { fixExternalSecrets } from "./fix-external-secrets";
 export { secretsRender } from "./secrets-render";
 export { verify } from "./verify";
+export { keys } from "./keys";

@@ -1,0 +1,111 @@
+import { count, someOf } from "../../capabilities/model/text";
+import type { Report } from "../command";
+import { paragraphs, table } from "../output";
+import { oldControllerStopped, stalePods } from "./conditions";
+import type { Move, MoveOptions } from "./move";
+import { onlyInNew, type Pair } from "./survey";
+import { findings, tally } from "./verify";
+
+type KeyState =
+  | "copied"
+  | "to copy"
+  | "not copied"
+  | "already copied"
+  | "conflict"
+  | "deleted"
+  | "to delete"
+  | "kept";
+
+function statesOf(move: Move, dryRun: boolean): { name: string; state: KeyState }[] {
+  const stateOf = ({ original: { metadata }, copy, conflict }: Pair): KeyState => {
+    if (conflict) return "conflict";
+    if (move.deleted.includes(metadata.name)) return dryRun ? "to delete" : "deleted";
+    if (move.copied.includes(metadata.name)) return dryRun ? "to copy" : "copied";
+    return copy ? "already copied" : "not copied";
+  };
+  return [
+    ...move.survey.pairs.map(pair => ({ name: pair.original.metadata.name, state: stateOf(pair) })),
+    ...onlyInNew(move.survey).map(({ metadata }) => ({
+      name: metadata.name,
+      state: "kept" as const,
+    })),
+  ];
+}
+
+/** How to have a controller in the new namespace that holds every key, if there is none. */
+function startStep({ survey, copied }: Move, dryRun: boolean): string[] {
+  const { to, new: place } = survey;
+  const names = place.controller.deployments.map(({ metadata }) => `deployment/${metadata.name}`);
+  if (names.length === 0) {
+    const restart = onlyInNew(survey).length > 0 ? " If one runs there already, restart it." : "";
+    return [`Install the sealed-secrets controller in ${to}, beside the old one.${restart}`];
+  }
+  if (stalePods(survey).length === 0 && copied.length === 0) return [];
+  const when = dryRun ? "after the copy" : "now";
+  return [
+    `Restart the controller in ${to} ${when}, since it reads keys only when it starts:\n` +
+      `     kubectl -n ${to} rollout restart ${names.join(" ")}`,
+  ];
+}
+
+function nextSteps(move: Move, { from, to, finish, dryRun = false }: MoveOptions): string[] {
+  const kubeseal = `Give kubeseal the new place: --controller-namespace ${to}`;
+  if (finish) return [kubeseal];
+  const { old } = move.survey;
+  const names = old.controller.deployments.map(({ metadata }) => `deployment/${metadata.name}`);
+  const stop =
+    "Stop the old controller. Do not delete its CRD, which takes every SealedSecret with it." +
+    (names.length > 0 ? `\n     kubectl -n ${from} scale ${names.join(" ")} --replicas=0` : "");
+  const finishIt = `Delete the old keys:\n     secret-warden keys move --from ${from} --to ${to} --finish`;
+  return [
+    ...startStep(move, dryRun),
+    ...(oldControllerStopped(move.survey).ok ? [] : [stop]),
+    kubeseal,
+    ...(old.keys.length > 0 ? [finishIt] : []),
+  ];
+}
+
+function outcome(move: Move, { from, to, finish, dryRun }: MoveOptions): string {
+  const failed = move.conditions.filter(({ ok }) => !ok).map(({ name }) => name);
+  const unmet = failed.length > 0 ? ` Not met: ${failed.join(", ")}.` : "";
+  const keys = (names: string[]): string =>
+    names.length > 0 ? count(names.length, "key") : "no key";
+  if (finish) {
+    const left =
+      move.remaining.length > 0
+        ? ` Still there: ${someOf(move.remaining)}. Check for a finalizer, and run this again.`
+        : "";
+    return `${dryRun ? "Would delete" : "Deleted"} ${keys(move.deleted)} from ${from}.${unmet}${left}`;
+  }
+  const created = move.createdNamespace ? "a new namespace, " : "";
+  return `${dryRun ? "Would copy" : "Copied"} ${keys(move.copied)} to ${created}${to}.${unmet}`;
+}
+
+export function reportMove(move: Move, options: MoveOptions): Report {
+  const { from, to, finish = false, dryRun = false } = options;
+  const { conditions, verification, remaining, createdNamespace = false } = move;
+  const ok = conditions.every(({ ok }) => ok) && remaining.length === 0;
+  const keys = statesOf(move, dryRun);
+  const steps = ok ? nextSteps(move, options) : [];
+  const asked = { from, to, finish, dryRun };
+  return {
+    ok,
+    json: { ...asked, ok, createdNamespace, keys, conditions, remaining, verification, steps },
+    text: () =>
+      paragraphs(
+        table(
+          ["key", "state"],
+          keys.map(({ name, state }) => [name, state]),
+        ),
+        table(
+          ["condition", "met", "detail"],
+          conditions.map(({ name, ok, message }) => [name, ok ? "yes" : "no", message]),
+        ),
+        verification && findings(verification),
+        verification && `${tally(verification)} with the keys for ${to}.`,
+        outcome(move, options),
+        steps.length > 0 &&
+          ["Next:", ...steps.map((step, index) => `${index + 1}. ${step}`)].join("\n"),
+      ),
+  };
+}

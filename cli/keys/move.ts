@@ -1,0 +1,181 @@
+import { equals } from "ramda";
+import { deniedAnnotations } from "../../capabilities/annotation-guard/judge";
+import type { Client } from "../../capabilities/cluster/client";
+import { hasCode, isAlreadyExists } from "../../capabilities/cluster/errors";
+import { Namespaces, Secrets } from "../../capabilities/model/kinds";
+import { Annotation, PRODUCT } from "../../capabilities/model/names";
+import type { Secret } from "../../capabilities/model/objects";
+import type { Policy } from "../../capabilities/model/secret-policy";
+import { InvalidInput } from "../../capabilities/model/text";
+import type { Session } from "../command";
+import * as check from "./conditions";
+import { Keyring } from "./keyring";
+import { loadKey } from "./keys";
+import { controllerRoles } from "./roles";
+import { sealedInCluster } from "./sealed-secrets";
+import { copyOf, type Route, type Survey, takeSurvey, uncopied } from "./survey";
+import { summarise, type Verification } from "./verify";
+
+export interface MoveOptions extends Route {
+  finish?: boolean;
+  dryRun?: boolean;
+}
+
+/** What a run found, and what it did, or in a dry run would do. */
+export interface Move {
+  /** From before any deletion. */
+  survey: Survey;
+  conditions: check.Condition[];
+  /** With the keys of the new namespace. Absent if the run stopped before it. */
+  verification?: Verification;
+  createdNamespace?: boolean;
+  copied: string[];
+  deleted: string[];
+  /** Old keys that are there after `--finish` has deleted. */
+  remaining: string[];
+}
+
+/** Keys appear a month apart, so more passes than this mean that something undoes the copies. */
+const COPY_PASSES = 3;
+
+const nameOf = ({ metadata }: Secret): string => metadata.name;
+
+export async function move(session: Session, options: MoveOptions): Promise<Move> {
+  session.progress.show("Reading keys and controllers");
+  const policy = await session.policy();
+  const survey = await takeSurvey(session.client, options);
+  if (survey.old.keys.length + survey.new.keys.length === 0) {
+    throw new InvalidInput(
+      `there is no sealing key in ${options.from} or ${options.to}; give the controller's ` +
+        `namespace with --from`,
+    );
+  }
+  return (options.finish ? finish : copy)(session, survey, policy, options.dryRun);
+}
+
+async function copy(
+  session: Session,
+  first: Survey,
+  policy: check.ClusterPolicy,
+  dryRun = false,
+): Promise<Move> {
+  const { client } = session;
+  const NamespaceProtected = check.namespaceProtected(first, policy);
+  const RoleExempt = check.roleExempt(await controllerRoles(client, first), policy);
+  const nothing = { copied: [], deleted: [], remaining: [] };
+  // A key that has been put where others can read it cannot be taken back.
+  if (!NamespaceProtected.ok) {
+    const conditions = check.named({ NamespaceProtected, RoleExempt });
+    return { ...nothing, survey: first, conditions };
+  }
+
+  const { survey, copied } = dryRun
+    ? { survey: first, copied: uncopied(first).map(nameOf) }
+    : await copyKeys(session, first);
+  const { verification, lost } = await prove(session, survey, dryRun ? uncopied(survey) : []);
+  const conditions = check.named({
+    NamespaceProtected,
+    RoleExempt,
+    KeysCopied: check.keysCopied(survey, dryRun),
+    SealedSecretsOpen: check.sealedSecretsOpen(survey, lost),
+  });
+  const createdNamespace = !first.namespace;
+  return { ...nothing, survey, conditions, verification, createdNamespace, copied };
+}
+
+/** Only ever creates, oldest key first, and looks again for a key that was made meanwhile. */
+async function copyKeys(
+  { client, progress }: Session,
+  first: Survey,
+): Promise<Pick<Move, "survey" | "copied">> {
+  const unlessTaken = (error: unknown): undefined => {
+    if (!isAlreadyExists(error)) throw error;
+  };
+  if (!first.namespace) {
+    await client.create(Namespaces, { metadata: { name: first.to } }).catch(unlessTaken);
+  }
+  const copied: string[] = [];
+  let survey = first;
+  for (let pass = 0; pass < COPY_PASSES && uncopied(survey).length > 0; pass++) {
+    for (const key of uncopied(survey)) {
+      progress.show(`Copying ${nameOf(key)}`);
+      const made = await client.create(Secrets, copyOf(key, survey.to)).catch(unlessTaken);
+      if (made) copied.push(nameOf(key));
+    }
+    survey = await takeSurvey(client, survey);
+  }
+  return { survey, copied };
+}
+
+/** Opens every value with the new namespace's keys, and with the old ones only what those do not. */
+async function prove(
+  { client, progress }: Session,
+  survey: Survey,
+  planned: Secret[] = [],
+): Promise<{ verification: Verification; lost: string[] }> {
+  const { unlabelledNames: names } = survey;
+  const keys = [...survey.new.keys, ...planned].map(key => loadKey(key, names));
+  const all = await sealedInCluster(client);
+  const openings = await new Keyring(keys).openAll(all, text => progress.show(text));
+  const before = new Keyring(survey.old.keys.map(key => loadKey(key, names)));
+  const lost = openings
+    .filter(({ sealed: { values, label }, outcomes }) =>
+      values.some(([, text], at) => outcomes[at]?.problem && !before.open(text, label).problem),
+    )
+    .map(({ sealed }) => sealed.name);
+  return { verification: summarise(keys, openings), lost };
+}
+
+const versionsOf = (survey: Survey): unknown =>
+  [...survey.old.keys, ...survey.new.keys].map(({ metadata }) => metadata.resourceVersion);
+
+async function finish(
+  session: Session,
+  proved: Survey,
+  policy: check.ClusterPolicy,
+  dryRun = false,
+): Promise<Move> {
+  const { client, progress } = session;
+  const roles = await controllerRoles(client, proved);
+  const { verification, lost } = await prove(session, proved);
+  // Opening every value takes a while, and a deletion must rest on what holds now.
+  const survey = await takeSurvey(client, proved);
+  const conditions = check.named({
+    NamespaceProtected: check.namespaceProtected(survey, policy),
+    RoleExempt: check.roleExempt(roles, policy),
+    KeysCopied: check.keysCopied(survey),
+    SealedSecretsOpen: equals(versionsOf(proved), versionsOf(survey))
+      ? check.sealedSecretsOpen(survey, lost)
+      : { ok: false, message: "A key changed while the values were opened. Run this again." },
+    OldControllerStopped: check.oldControllerStopped(survey),
+    NewControllerAvailable: check.newControllerAvailable(survey),
+    NewControllerHasKeys: check.newControllerHasKeys(survey),
+  });
+  const result = { survey, conditions, verification, copied: [], deleted: [], remaining: [] };
+  if (!conditions.every(({ ok }) => ok)) return result;
+
+  const doomed = survey.old.keys.map(nameOf);
+  if (dryRun) return { ...result, deleted: doomed };
+  for (const key of survey.old.keys) {
+    progress.show(`Deleting ${nameOf(key)}`);
+    await deleteKey(client, key, policy);
+  }
+  const remaining = (await takeSurvey(client, survey)).old.keys.map(nameOf);
+  return { ...result, remaining, deleted: doomed.filter(name => !remaining.includes(name)) };
+}
+
+const OUR_REFUSAL = new RegExp(`^(ValidatingAdmissionPolicy '|admission webhook "pepr-)${PRODUCT}`);
+
+/** Deletes the key as it was compared. The guard may not know of its twin, if the watcher is down. */
+async function deleteKey(client: Client, key: Secret, policy: Policy): Promise<void> {
+  try {
+    return await client.delete(Secrets, key);
+  } catch (error) {
+    if (!hasCode(error, 403) || !OUR_REFUSAL.test(error.detail)) throw error;
+  }
+  // The annotation guard refuses an update that keeps one of these.
+  const dropped = Object.fromEntries(deniedAnnotations(policy).map(name => [name, null]));
+  const annotations = { ...dropped, [Annotation.allowDelete]: "true" };
+  const patch = { metadata: { resourceVersion: key.metadata.resourceVersion, annotations } };
+  await client.delete(Secrets, await client.patch(Secrets, key.metadata, patch));
+}
