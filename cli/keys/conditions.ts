@@ -9,6 +9,7 @@ import {
 import { ACTIVE_KEY } from "../../capabilities/model/sealing-key";
 import type { Policy } from "../../capabilities/model/secret-policy";
 import { count, someOf } from "../../capabilities/model/text";
+import { isExempt } from "../../capabilities/read-confinement/exemptions";
 import { type Controller, type Pod, unlabelledNamesOf } from "./controller";
 import { isActive } from "./keys";
 import { type Survey, uncopied } from "./survey";
@@ -59,7 +60,7 @@ export function roleExempt(roles: ClusterRole[], policy: ClusterPolicy): Answer 
   }
   if (!policy.installed) return holds("Not checked: the cluster has no SecretPolicy.");
   if (roles.length === 0) return holds("No ClusterRole gives a controller Secrets yet.");
-  const exposed = roles.filter(({ metadata }) => !policy.exemptRoles.has(metadata.name));
+  const exposed = roles.filter(({ metadata }) => !isExempt(metadata.name, policy));
   if (exposed.length === 0) return holds(`ClusterRole ${namesOf(roles)} is exempt.`);
   const message = `Enforce takes the watch on Secrets from ClusterRole ${namesOf(exposed)}. ${remedy}.`;
   return mode === "Enforce" ? fails(message) : holds(`Confinement is in ${mode}, but ${message}`);
