@@ -42,7 +42,9 @@ async function build(): Promise<void> {
 
   const objects = manifestOf(parseObjects(readFileSync(PEPR_MANIFEST, "utf8")), footprint);
   writeChart(objects, capabilities);
-  cpSync(join(CHART, "alerts.yaml"), join(DIST, "alerts.yaml"));
+  for (const file of ["aggregate-marker.yaml", "alerts.yaml"]) {
+    cpSync(join(CHART, file), join(DIST, file));
+  }
   writeFileSync(join(DIST, "zarf.yaml"), printObjects([zarfPackage(imageOf(objects))]));
   // Last, since its age says whether a build is due. It holds a private key.
   writeFileSync(MANIFEST, MANIFEST_HEADER + printObjects(objects), { mode: 0o600 });

@@ -7,6 +7,7 @@ import type { KubeObject, Secret } from "../../capabilities/model/objects";
 import { description, version } from "../../package.json";
 import { CHART } from "../paths";
 import { printObjects } from "../yaml-documents";
+import { AGGREGATE_MARKER } from "./manifest";
 import { imageOf, isDeployment, processOf } from "./pods";
 import { valuesFile, valuesJsonSchema, valuesSchema } from "./values";
 import { isWebhookConfiguration } from "./webhooks";
@@ -31,6 +32,7 @@ export function writeChart(objects: KubeObject[], capabilities: WardenCapability
   write("Chart.yaml", printObjects([METADATA]));
   write("values.yaml", valuesFile(schema));
   write("values.schema.json", JSON.stringify(valuesJsonSchema(schema), null, 2));
+  write("aggregate-marker.yaml", printObjects([AGGREGATE_MARKER]));
   for (const object of objects) writeObject(object);
 }
 

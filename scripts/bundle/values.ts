@@ -45,6 +45,10 @@ export function valuesSchema(image: string, capabilities: WardenCapability[]): z
       .max(3650)
       .default(365)
       .describe("The webhook certificate's life. An upgrade in the second half of it renews it."),
+    aggregateMarker: z
+      .boolean()
+      .default(false)
+      .describe("Lets whoever holds admin or edit in a namespace bind confined roles there."),
     monitoring: z
       .strictObject({
         enabled: z.boolean().default(false),

@@ -3,12 +3,29 @@ import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { pipeline } from "node:stream";
 import { connect, TLSSocket } from "node:tls";
-import { Secrets } from "../../capabilities/model/kinds";
-import { MODULE_NAMESPACE } from "../../capabilities/model/names";
+import { ClusterRoles, defineKind, Secrets } from "../../capabilities/model/kinds";
+import {
+  Annotation,
+  GROUP,
+  Label,
+  MODULE_NAMESPACE,
+  VERSION,
+} from "../../capabilities/model/names";
 import { LOOPBACK } from "../../scripts/sandbox/daemon";
 import { HostedModule } from "../../scripts/sandbox/hosted-module";
-import { eventually, type TestCluster } from "./cluster";
-import { LAST_APPLIED, secret } from "./objects";
+import { eventually, type TestCluster, until } from "./cluster";
+import { codeUnder } from "./docs";
+import { binding, clusterRole, LAST_APPLIED, rule, secret } from "./objects";
+
+const ManagedSecrets = defineKind(`${GROUP}/${VERSION}`, "ManagedSecret");
+const Pods = defineKind("v1", "Pod");
+
+/** The one block of commands under a heading that holds this text. */
+export function commands(page: string, heading: string, text = "") {
+  const blocks = codeUnder(page, heading).filter(block => block.includes(text));
+  expect(blocks).toHaveLength(1);
+  return blocks[0];
+}
 
 /**
  * Stands in for the pods and the Service of whatever is installed, and changes none of its objects.
@@ -29,8 +46,7 @@ export function usePods(cluster: TestCluster) {
   async function stop() {
     sockets.forEach(socket => socket.destroy());
     if (service.listening) await once(service.close(), "close");
-    if (!cluster.module) return;
-    await cluster.module.stop();
+    await cluster.module?.stop();
   }
   afterAll(stop);
 
@@ -46,7 +62,7 @@ export function usePods(cluster: TestCluster) {
       await cluster.module.host();
       await once(service.listen(cluster.serviceSocket), "listening");
     },
-    /** Runs an uninstall while the pods are alive. That they lose their rights is then no fault. */
+    /** Uninstalls while the pods are alive. That they lose their rights is then no fault. */
     async outlive(uninstall: () => Promise<unknown>) {
       expect(cluster.missingRights()).toEqual([]);
       await uninstall();
@@ -58,14 +74,41 @@ export function usePods(cluster: TestCluster) {
   };
 }
 
+const outcomeOf = (write: Promise<unknown>) =>
+  write.then(
+    () => "accepted",
+    error => error.message,
+  );
+
 /** What the API server says to a Secret that client-side apply has annotated. */
 export const tryAnnotated = (cluster: TestCluster, namespace = "default") =>
-  cluster.client
-    .create(Secrets, secret(namespace, "probe", { annotations: LAST_APPLIED }), { dryRun: true })
-    .then(
-      () => "accepted",
-      error => error.message,
-    );
+  outcomeOf(
+    cluster.client.create(Secrets, secret(namespace, "probe", { annotations: LAST_APPLIED }), {
+      dryRun: true,
+    }),
+  );
+
+/** What the API server says to a pod made from the Deployment. */
+export const tryPod = (cluster: TestCluster, { metadata, spec }) =>
+  outcomeOf(
+    cluster.client.create(
+      Pods,
+      {
+        metadata: { name: metadata.name, namespace: metadata.namespace },
+        spec: spec.template.spec,
+      },
+      { dryRun: true },
+    ),
+  );
+
+/** Whether a ClusterRole that reads Secrets comes back confined, which only the webhook can do. */
+export async function webhookAnswers(cluster: TestCluster) {
+  const role = clusterRole("probe", [rule(["get"])]);
+  const stored = await cluster.client
+    .create(ClusterRoles, role, { dryRun: true })
+    .catch(() => role);
+  return stored.metadata.annotations?.[Annotation.secretReadVerbs] === "get";
+}
 
 /** What is left of an install, less what an uninstall is meant to keep. */
 export async function leftOver(cluster: TestCluster) {
@@ -83,4 +126,97 @@ export async function leftOver(cluster: TestCluster) {
     "-o=name",
   ]);
   return stdout.split("\n").filter(name => name.includes("secret-warden"));
+}
+
+/** Has a product in `Enforce` confine a reader, copy a Secret and generate a value. */
+export async function putToWork(cluster: TestCluster) {
+  const { client } = cluster;
+  const from = await cluster.namespace("from");
+  const to = await cluster.namespace("to", { annotations: { [Annotation.acceptFrom]: from } });
+  const reader = cluster.unique("reader");
+  await until("the webhook", () => webhookAnswers(cluster));
+  await cluster.apply([
+    clusterRole(reader, [rule(["get"])]),
+    binding(reader, reader, [reader]),
+    secret(from, "shared", {
+      labels: { [Label.copy]: "true" },
+      annotations: { [Annotation.toNamespaces]: to },
+    }),
+  ]);
+  await client.create(ManagedSecrets, {
+    metadata: { namespace: to, name: "generated" },
+    spec: { deletionPolicy: "Delete", secrets: { password: {} } },
+  });
+  const held = async (name: string) => {
+    const stored = await client.get(Secrets, { namespace: to, name });
+    return { uid: stored?.metadata.uid, data: stored?.data };
+  };
+  const read = async () => ({
+    source: (await client.get(Secrets, { namespace: from, name: "shared" }))?.data,
+    copy: await held("shared"),
+    generated: await held("generated"),
+    resource: (await client.get(ManagedSecrets, { namespace: to, name: "generated" })).metadata.uid,
+    readsOrdinary: await cluster.can(reader, { namespace: to }),
+    readsProtected: await cluster.can(reader, { namespace: "kube-system" }),
+  });
+  const made = await eventually(async () => {
+    const now = await read();
+    expect(now).toMatchObject({
+      copy: { data: now.source },
+      generated: { data: { password: expect.any(String) } },
+      readsOrdinary: true,
+      readsProtected: false,
+    });
+    return now;
+  });
+  cluster.secretValues.push(atob(made.generated.data.password));
+  return { from, to, reader, made, read };
+}
+
+/** Writes that the product refuses under `Enforce`, each with what the API server says to it. */
+export async function forbiddenWrites(cluster: TestCluster, namespace: string) {
+  const user = await cluster.userWith(namespace, [
+    rule(["create"]),
+    rule(["create"], [ManagedSecrets.plural], [GROUP]),
+  ]);
+  const author = cluster.clientOf(user);
+  const dryRun = { dryRun: true };
+  const source = secret(namespace, "planted", { labels: { [Label.copy]: "true" } });
+  const resource = { metadata: { namespace, name: "planted" }, spec: { secrets: { a: {} } } };
+  const wildcard = clusterRole("wildcard", [rule(["get"], ["*"])]);
+  return () =>
+    Promise.all([
+      tryAnnotated(cluster, namespace),
+      tryAnnotated(cluster, "kube-system"),
+      outcomeOf(cluster.client.create(ClusterRoles, wildcard, dryRun)),
+      outcomeOf(author.create(Secrets, source, dryRun)),
+      outcomeOf(author.create(ManagedSecrets, resource, dryRun)),
+    ]);
+}
+
+/** Uninstalls, and checks that users' things stay and that no refusal does. */
+export async function expectCleanUninstall(
+  cluster: TestCluster,
+  pods: ReturnType<typeof usePods>,
+  work: Awaited<ReturnType<typeof putToWork>>,
+  uninstall: () => Promise<unknown>,
+) {
+  const neighbour = await cluster.client.create(
+    Secrets,
+    secret(MODULE_NAMESPACE, "pepr-other-tls"),
+  );
+  const attempt = await forbiddenWrites(cluster, work.to);
+  expect(await attempt()).not.toContain("accepted");
+
+  await pods.outlive(uninstall);
+
+  await eventually(async () => expect(new Set(await attempt())).toEqual(new Set(["accepted"])));
+  expect(await work.read()).toEqual(work.made);
+  expect(await cluster.client.get(Secrets, neighbour.metadata)).toEqual(neighbour);
+  const shared = ["namespace/pepr-system", "crd/peprstores.pepr.dev"];
+  const { stdout } = await cluster.kubectl(["get", ...shared, "-o=json"]);
+  expect(JSON.parse(stdout).items.map(item => item.metadata.deletionTimestamp)).toEqual([
+    undefined,
+    undefined,
+  ]);
 }

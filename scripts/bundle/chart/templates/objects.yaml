@@ -6,6 +6,10 @@
 ---
 {{ $.Files.Get $path }}
 {{- end }}
+{{- if .Values.aggregateMarker }}
+---
+{{ .Files.Get "aggregate-marker.yaml" }}
+{{- end }}
 ---
 apiVersion: v1
 kind: Secret

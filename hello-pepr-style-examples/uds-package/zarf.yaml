@@ -1,0 +1,16 @@
+kind: ZarfPackageConfig
+metadata:
+  name: uds-secret-warden
+  description: Secret Warden for a cluster that runs UDS Core
+  version: 0.1.0
+
+components:
+  - name: secret-warden
+    required: true
+    import:
+      path: ../../dist
+      name: module
+    charts:
+      - name: secret-warden
+        valuesFiles:
+          - values.yaml

@@ -1,0 +1,22 @@
+import { cpSync, existsSync, mkdtempSync, rmSync, symlinkSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { ROOT } from "../../scripts/paths";
+import { run } from "../../scripts/run";
+
+/** A folder outside the checkout that goes when the test file ends. */
+export function useScratch() {
+  const folder = mkdtempSync(join(tmpdir(), "secret-warden-scratch-"));
+  afterAll(() => rmSync(folder, { recursive: true, force: true }));
+  return folder;
+}
+
+/** The checkout as it is after a clone and `npm ci`, for commands that would rewrite dist/ or lib/. */
+export async function copyCheckout(to: string) {
+  const list = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"];
+  const { stdout } = await run("git", list, { cwd: ROOT });
+  for (const file of stdout.split("\0")) {
+    if (file && existsSync(join(ROOT, file))) cpSync(join(ROOT, file), join(to, file));
+  }
+  symlinkSync(join(ROOT, "node_modules"), join(to, "node_modules"));
+}
