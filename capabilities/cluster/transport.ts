@@ -41,9 +41,12 @@ export async function streamJson<T>(
 ): Promise<void> {
   try {
     const input = await open(connection, request);
+    const lines = createInterface({ input });
     try {
-      for await (const line of createInterface({ input })) receive(JSON.parse(line) as T);
+      for await (const line of lines) receive(JSON.parse(line) as T);
     } finally {
+      // Ending the body early is an error event, which would end the process if nobody heard it.
+      lines.on("error", () => undefined);
       input.on("error", () => undefined).destroy();
     }
   } catch (error) {
