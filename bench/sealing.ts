@@ -20,15 +20,15 @@ const KEY_HOME = "kube-system";
 
 /** `keys verify` on a cluster whose SealedSecrets were each sealed for the newest key of their day. */
 export async function sealing(): Promise<Figure[]> {
-  // The controller's default size.
-  const pairs = await pMap(range(0, KEYS), () => makeKeyPair("rsa:4096"), { concurrency: 2 });
+  // Of the controller's default size, and one after another, as it makes them.
+  const pairs = await pMap(range(0, KEYS), () => makeKeyPair("rsa:4096"), { concurrency: 1 });
   const plane = new ControlPlane();
   try {
     await plane.start();
     const { client } = plane;
     await plane.apply([
       SEALED_SECRET_CRD,
-      ...pairs.map((pair, index) => keySecret(KEY_HOME, `sealed-secrets-key${index}`, pair)),
+      ...pairs.map((pair, index) => keySecret(KEY_HOME, `sealed-secrets-key${100 + index}`, pair)),
     ]);
     await until("the SealedSecret CRD", () => client.list(SealedSecrets));
 
@@ -61,7 +61,7 @@ export async function sealing(): Promise<Figure[]> {
         unit: "RSA operations",
         measured: keyring.rsaOperations,
         baseline: VALUES,
-        goal: 1.5,
+        goal: 1.2,
       },
       {
         work: `${work}, beside one RSA operation a value`,

@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { partition, sortBy } from "ramda";
+import { partition, sortBy, zip } from "ramda";
 import type { SealingKey } from "./keys";
 import type { Sealed } from "./sealed-secrets";
 import { parseSealedValue, type SealedValue, tryKey } from "./sealed-value";
@@ -21,14 +21,20 @@ export interface Opening {
 
 export const opens = ({ outcomes }: Opening): boolean => outcomes.every(({ problem }) => !problem);
 
-/** Opens values. A value does not say which key sealed it, so the latest that worked goes first. */
+/**
+ * Opens values. A value does not say which key sealed it, so the key that last worked goes first,
+ * then the one that replaced it, then the rest by how lately they worked.
+ */
 export class Keyring {
   rsaOperations = 0;
   readonly #active: SealingKey[];
   readonly #inactive: SealingKey[];
+  readonly #successors: Map<SealingKey, SealingKey>;
 
   constructor(keys: SealingKey[]) {
-    [this.#active, this.#inactive] = partition(key => key.active, keys.toReversed());
+    const byAge = sortBy(key => key.since ?? 0, keys);
+    [this.#active, this.#inactive] = partition(key => key.active, byAge);
+    this.#successors = new Map(zip(this.#active, this.#active.slice(1)));
   }
 
   open(text: unknown, label: string | undefined): Outcome {
@@ -58,13 +64,15 @@ export class Keyring {
   }
 
   #search(keys: SealingKey[], value: SealedValue, label: string): Outcome | undefined {
-    for (const [index, { name, active, privateKey }] of keys.entries()) {
+    const likely = keys.slice(0, 1).flatMap(last => [last, this.#successors.get(last) ?? last]);
+    for (const key of new Set([...likely, ...keys])) {
+      const { name, active, privateKey } = key;
       const bits = privateKey?.asymmetricKeyDetails?.modulusLength ?? 0;
       if (!privateKey || Math.ceil(bits / 8) !== value.sessionKey.length) continue;
       this.rsaOperations++;
       const result = tryKey(value, label, privateKey);
       if (result === "wrong key") continue;
-      keys.unshift(...keys.splice(index, 1));
+      keys.unshift(...keys.splice(keys.indexOf(key), 1));
       if (result === "damaged") return { key: name, problem: "Damaged" };
       return active ? { key: name } : { key: name, problem: "InactiveKey" };
     }

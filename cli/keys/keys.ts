@@ -13,6 +13,8 @@ export interface SealingKey {
   active: boolean;
   /** The SHA-256 fingerprint of its certificate, which is public. */
   fingerprint?: string;
+  /** When its certificate begins, which a copy keeps. */
+  since?: number;
   /** Undefined if there is a `fault`. */
   privateKey?: KeyObject;
   fault?: string;
@@ -46,6 +48,7 @@ export function loadKey(secret: Secret, unlabelledNames: string[]): SealingKey {
     name: secret.metadata.name,
     active: isActive(secret, unlabelledNames),
     fingerprint: certificate?.fingerprint256.replaceAll(":", "").toLowerCase(),
+    since: certificate && Date.parse(certificate.validFrom),
   };
   if (!privateKey) return { ...key, fault: "its tls.key is no private key in PEM" };
   if (privateKey.asymmetricKeyType !== "rsa") return { ...key, fault: "it is not an RSA key" };

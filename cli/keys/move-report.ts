@@ -57,9 +57,12 @@ function nextSteps(move: Move, { from, to, finish, dryRun = false }: MoveOptions
     "Stop the old controller. Do not delete its CRD, which takes every SealedSecret with it." +
     (names.length > 0 ? `\n     kubectl -n ${from} scale ${names.join(" ")} --replicas=0` : "");
   const finishIt = `Delete the old keys:\n     secret-warden keys move --from ${from} --to ${to} --finish`;
+  // One that was not found may still run, under a name that is not known here.
+  const seenStopped =
+    oldControllerStopped(move.survey).ok && (names.length > 0 || old.keys.length === 0);
   return [
     ...startStep(move, dryRun),
-    ...(oldControllerStopped(move.survey).ok ? [] : [stop]),
+    ...(seenStopped ? [] : [stop]),
     kubeseal,
     ...(old.keys.length > 0 ? [finishIt] : []),
   ];

@@ -21,7 +21,7 @@ const ADVICE: Record<Problem, string> = {
     "the rendered manifest and give - as the path.",
 };
 
-interface KeyUse extends Omit<SealingKey, "privateKey"> {
+interface KeyUse extends Omit<SealingKey, "privateKey" | "since"> {
   /** How many SealedSecrets have a value that was sealed for it. */
   sealedSecrets: number;
 }

@@ -230,6 +230,7 @@ describe("keys move", () => {
     const { exitCode, stdout } = await cluster.warden(["keys", "move", "--from", from, "--to", to]);
     expect(exitCode).toBe(0);
     expect(stdout).toContain(`Install the sealed-secrets controller in ${to}`);
+    expect(stdout).toContain("Stop the old controller");
     expect(stdout).toContain(`--controller-namespace ${to}`);
 
     const essence = ({ metadata: { name, labels }, type, data }) => ({ name, labels, type, data });

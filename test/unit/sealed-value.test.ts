@@ -87,7 +87,7 @@ describe("the keyring", () => {
     expect(openings.map(({ outcomes }) => outcomes[2].key)).toEqual(
       all.map((_, index) => `key-${index % 10}`),
     );
-    expect(keyring.rsaOperations).toBeLessThanOrEqual(300 + keys.length * (keys.length - 1));
+    expect(keyring.rsaOperations).toBe(300 + keys.length - 1);
     expect([shown[0], shown.at(-1)]).toEqual([
       "Opening value 1 of 300",
       "Opening value 300 of 300",
