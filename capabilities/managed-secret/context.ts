@@ -1,5 +1,5 @@
 import type { Cache } from "../cluster/cache";
-import { ApiError } from "../cluster/errors";
+import { ApiError, hasCode, isRefusal } from "../cluster/errors";
 import type { Watcher } from "../controller/capability";
 import type { Standing } from "../model/conditions";
 import { type ManagedSecret, ManagedSecrets } from "../model/managed-secret";
@@ -11,7 +11,7 @@ export interface Context extends Watcher {
   resources: Cache<ManagedSecret>;
   /** An operator's Secret is held without its values. */
   secrets: Cache<Secret>;
-  /** One for each kind, indexed by the key of the ManagedSecret. */
+  /** One for each kind that has been listed, indexed by the key of the ManagedSecret. */
   fetchers: Cache<Fetcher>[];
 }
 
@@ -20,6 +20,10 @@ export interface Outcome {
   /** The obstacle is something that we do not watch, so only another look shows that it went. */
   unwatched?: boolean;
 }
+
+/** A refusal, or the 500 of an admission webhook that is down. Either belongs in the status. */
+export const isObstacle = (error: unknown): error is ApiError =>
+  isRefusal(error) || hasCode(error, 500);
 
 /**
  * Call this between reading an object and changing it. A watcher whose cache lags would otherwise

@@ -1,6 +1,5 @@
 import type { Cache } from "../cluster/cache";
 import { carryOut, throwIfAny } from "../cluster/bulk";
-import { isRefusal } from "../cluster/errors";
 import type { Standing } from "../model/conditions";
 import { Secrets } from "../model/kinds";
 import type { ManagedSecret } from "../model/managed-secret";
@@ -9,7 +8,7 @@ import { isBeingDeleted, keyOf, labelOf, ownValue, type Ref } from "../model/obj
 import { Reason } from "../model/reasons";
 import type { Policy } from "../model/secret-policy";
 import { quote, someOf } from "../model/text";
-import { confirmCurrent, type Context, type Outcome } from "./context";
+import { confirmCurrent, type Context, isObstacle, type Outcome } from "./context";
 import { declaredIn, type External, externalName, externalsOf } from "./declaration";
 import { keyFault } from "./fault";
 import { missingSetting } from "./managers";
@@ -75,7 +74,11 @@ async function keepFetcher(
     const what = `lacks the setting ${missing}; set it here, or in the SecretPolicy's secretManagers.${manager}`;
     return keyFault(Reason.InvalidSettings, key, what);
   }
-  const cache = context.fetchers.find(cache => cache.kind === operator.kind)!;
+  const cache = context.fetchers.find(cache => cache.kind === operator.kind);
+  if (!cache) {
+    const what = `needs ${plural}.${group}, which cannot be listed; check that ${operator.title} is running`;
+    return keyFault(Reason.OperatorMissing, key, what);
+  }
   if (!cache.served) {
     const what = `needs the CRD ${plural}.${group} (${apiVersion}), which is not installed; install ${operator.title}`;
     return keyFault(Reason.OperatorMissing, key, what);
@@ -95,7 +98,7 @@ async function keepFetcher(
   try {
     await put(context, resource, external, cache, live);
   } catch (error) {
-    if (!isRefusal(error)) throw error;
+    if (!isObstacle(error)) throw error;
     const what = `needs the ${kind} ${name}, which was refused: ${error.detail}. Lift that refusal, or change the key's settings`;
     return keyFault(Reason.Refused, key, what);
   }

@@ -6,7 +6,7 @@ import { Annotation } from "../model/names";
 import { annotationOf, isBeingDeleted, type Ref, type Secret } from "../model/objects";
 import { Reason } from "../model/reasons";
 import { quote, someOf } from "../model/text";
-import { confirmCurrent, type Context, type Outcome } from "./context";
+import { confirmCurrent, type Context, isObstacle, type Outcome } from "./context";
 import { declaredFor } from "./declaration";
 import { fault } from "./fault";
 import { generate } from "./generators";
@@ -69,7 +69,7 @@ async function advance(context: Context, resource: ManagedSecret, secret?: Secre
   try {
     written = await put(context, write);
   } catch (error) {
-    if (!isRefusal(error)) throw error;
+    if (!isObstacle(error)) throw error;
     return { faults: [refusal(write, error.detail), ...faults], secret, unwatched: true };
   }
   tell(context, resource, due);

@@ -32,9 +32,7 @@ export async function reconcile(context: Context, key: string): ReturnType<Recon
   const external = await keepFetchers(context, resource, policy);
 
   const faults = [...builtIn.faults, ...unknownManagers(resource), ...external.faults];
-  const generated = builtIn.secret
-    ? generatedIn(builtIn.secret, resource)
-    : resource.status?.generated;
+  const generated = generatedIn(builtIn.secret, resource);
   const fields = { volume: volumeOf(resource, policy), generated };
   const written = await writeStatus(
     client,
@@ -63,9 +61,14 @@ const unknownManagers = ({ spec }: ManagedSecret): Standing[] =>
       keyFault(Reason.InvalidSettings, key, "names a manager that this release lacks; upgrade it"),
     );
 
-function generatedIn(secret: Secret, { spec }: ManagedSecret): ManagedStatus["generated"] {
+/** While the Secret is out of reach the list stays, so that a loss of its values can be told. */
+function generatedIn(
+  secret: Secret | undefined,
+  { spec, status }: ManagedSecret,
+): ManagedStatus["generated"] {
   const { keys } = stateOf(secret);
   return randomKeys(spec).flatMap(({ key, entry }) => {
+    if (!secret) return status?.generated?.filter(made => made.key === key) ?? [];
     const state = keys.find(state => state.key === key);
     if (!state?.at) return [];
     const next = nextRotation(entry, state);

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { BULK_CONCURRENCY } from "../cluster/bulk";
 import { withoutManagedFields } from "../cluster/cache";
 import type { Watcher } from "../controller/capability";
@@ -11,6 +12,9 @@ import { EXTERNAL_KINDS } from "./managers";
 import type { Fetcher } from "./plan-fetchers";
 import { isOffered } from "./plan-secret";
 import { reconcile } from "./reconcile";
+
+/** An operator whose resources cannot be listed, as when its webhook is down, holds up no other key. */
+const OPERATOR_PATIENCE_MS = 10_000;
 
 /** The key of the ManagedSecret that an object's label names. */
 const resourceKeyOf = (object: KubeObject): string =>
@@ -27,17 +31,19 @@ function keepOfSecret(secret: Secret): Secret {
 export async function watchManagedSecrets(watcher: Watcher): Promise<void> {
   const { engine, settings, nativePolicies, writtenSecrets } = watcher;
   const labelSelector = Label.managedSecret;
-  const [resources, secrets, ...fetchers] = await Promise.all([
+  const listings = EXTERNAL_KINDS.map(({ kind }) =>
+    engine.follow(kind as Kind<Fetcher>, {
+      labelSelector,
+      optional: true,
+      index: fetcher => [resourceKeyOf(fetcher)],
+    }),
+  );
+  const [resources, secrets] = await Promise.all([
     engine.follow(ManagedSecrets, { optional: true }),
     engine.follow(Secrets, { labelSelector, keep: keepOfSecret }),
-    ...EXTERNAL_KINDS.map(({ kind }) =>
-      engine.follow(kind as Kind<Fetcher>, {
-        labelSelector,
-        optional: true,
-        index: fetcher => [resourceKeyOf(fetcher)],
-      }),
-    ),
+    Promise.race([Promise.all(listings), sleep(OPERATOR_PATIENCE_MS)]),
   ]);
+  const fetchers: Context["fetchers"] = [];
   const context: Context = { ...watcher, resources, secrets, fetchers };
   const queue = engine.queue(key => reconcile(context, key), {
     concurrency: 2 * BULK_CONCURRENCY,
@@ -55,9 +61,13 @@ export async function watchManagedSecrets(watcher: Watcher): Promise<void> {
     wake(now, before);
     if (now) writtenSecrets.emit("change", refOf(keyOf(now.metadata)));
   });
-  for (const cache of fetchers) {
-    cache.subscribe(wake);
-    cache.onServedChange(wakeAll);
+  for (const listing of listings) {
+    void listing.then(cache => {
+      fetchers.push(cache);
+      cache.subscribe(wake);
+      cache.onServedChange(wakeAll);
+      wakeAll();
+    });
   }
   settings.onChange(wakeAll);
   nativePolicies.onChange(wakeAll);

@@ -1,0 +1,173 @@
+import { Crds, Deployments, Secrets } from "../../capabilities/model/kinds";
+import { ManagedSecrets } from "../../capabilities/model/managed-secret";
+import type { ModuleProcess } from "../../scripts/sandbox/hosted-module";
+import { eventually, until, useCluster } from "../support/cluster";
+import { codeUnder } from "../support/docs";
+import { App } from "../support/managed";
+import { FaultProxy, type Seen } from "../support/proxy";
+
+const cluster = useCluster();
+const proxy = new FaultProxy(cluster);
+/** A second watcher, behind the proxy. */
+let other: ModuleProcess;
+
+beforeAll(async () => {
+  await proxy.start();
+  other = await cluster.module.anotherWatcher(proxy.port);
+});
+afterAll(() => proxy.stop());
+
+const SECRETS = { db: {}, session: { rotate: "OnDeploy", keepPrevious: true } };
+
+test("the example generates once, shares, and rolls the consumer on a rotation", async () => {
+  const run = (heading: string) =>
+    cluster.shell(codeUnder("hello-pepr-style-examples/managed-secret/README.md", heading)[0]);
+  const [source, copy] = ["hello-database", "hello-shop"].map(
+    name => new App(cluster, name, "orders"),
+  );
+  const template = async () =>
+    (await cluster.client.get(Deployments, { namespace: "hello-shop", name: "shop" })).spec
+      .template;
+  await run("Generate and share");
+  await cluster.settled();
+  const [before, unrolled] = [await source.values(), await template()];
+  expect(await copy.values()).toEqual({ url: expect.stringContaining(before.password) });
+
+  await run("Rotate");
+  await eventually(async () => expect(await template()).not.toEqual(unrolled));
+  const after = await source.values();
+  expect(after["password.previous"]).toBe(before.password);
+  expect(after.password).not.toBe(before.password);
+  expect(await copy.values()).toEqual({ url: expect.stringContaining(after.password) });
+  await run("Clean up");
+});
+
+test("kill -9 between generating and recording loses no value and rotates none twice", async () => {
+  const [held, created, rotated] = ["held", "created", "rotated"].map(
+    name => new App(cluster, name, name),
+  );
+  for (const { at } of [held, created, rotated])
+    await cluster.namespace("", { name: at.namespace });
+  const first = await rotated.deploy(SECRETS, { revision: "1" });
+  await cluster.module.watcher.stop();
+
+  // The first Secret's write never arrives. The others' arrive, and the watcher never hears so.
+  proxy.fault = ({ method, url }) => {
+    if (method === "GET" || !url.includes("/secrets")) return undefined;
+    return url.includes("/held/") ? "hold" : "lose";
+  };
+  for (const app of [held, created, rotated]) await app.declare(SECRETS, { revision: "2" });
+  await other.start();
+  await until("the writes", async () => {
+    const arrived = (await created.secret()) && (await rotated.values()).session !== first.session;
+    return arrived && proxy.log.some(({ fault }) => fault === "hold");
+  });
+  await other.stop("SIGKILL");
+  proxy.heal();
+  const written = [await created.secret(), await rotated.secret()];
+  expect((await created.resource()).status).toBeUndefined();
+
+  await cluster.module.watcher.start();
+  for (const app of [held, created, rotated]) await app.becomes("Available");
+  expect([await created.secret(), await rotated.secret()]).toEqual(written);
+  expect(await rotated.values()).toMatchObject({ db: first.db, "session.previous": first.session });
+});
+
+describe("two watchers", () => {
+  beforeAll(async () => {
+    await other.start();
+    await cluster.settled(other);
+  });
+  afterAll(() => other.stop());
+
+  test("that race make each value once, and rotate it once", async () => {
+    const namespace = await cluster.namespace();
+    const apps = Array.from({ length: 20 }, () => new App(cluster, namespace));
+    const record = cluster.record();
+    const deploy = (revision: string) =>
+      Promise.all(apps.map(app => app.deploy(SECRETS, { revision })));
+    const first = await deploy("1");
+    const second = await deploy("2");
+    await Promise.all([cluster.settled(), cluster.settled(other)]);
+    expect(await Promise.all(apps.map(app => app.values()))).toEqual(second);
+    expect(second).toMatchObject(
+      first.map(({ db, session }) => ({ db, "session.previous": session })),
+    );
+    const writes = record.writes().filter(({ resource }) => resource === "secrets");
+    expect(writes.filter(({ code }) => code < 300)).toHaveLength(2 * apps.length);
+  });
+
+  test("of which one has an old resource neither rotate back nor remove a new key", async () => {
+    const app = new App(cluster);
+    await app.deploy(SECRETS, { revision: "1" });
+    await cluster.settled(other);
+    const followsResources = ({ url }: Seen) => url.includes("/managedsecrets?");
+    proxy.fault = request => (followsResources(request) ? "hold" : undefined);
+    proxy.hang(followsResources);
+    proxy.log.length = 0;
+
+    const values = await app.deploy({ ...SECRETS, added: {} }, { revision: "2" });
+    await until(
+      "the lagging watcher to try twice",
+      () => proxy.log.filter(({ url }) => url.includes(`/${app.at.name}?`)).length >= 2,
+    );
+    expect(await app.values()).toEqual(values);
+    expect(proxy.log.filter(({ method }) => method === "PUT")).toEqual([]);
+    proxy.heal();
+  });
+});
+
+test("an operator whose resources cannot be listed holds up no other key", async () => {
+  await cluster.module.watcher.stop();
+  proxy.fault = ({ url }) => (url.includes("/externalsecrets") ? 500 : undefined);
+  const app = new App(cluster);
+  await app.declare({ db: {}, smtp: { manager: "aws", arn: "a", store: "s" } });
+  await other.start();
+  expect(await app.becomes("OperatorMissing")).toMatch(/"smtp" .* cannot be listed/);
+  expect(Object.keys(await app.values())).toEqual(["db"]);
+  proxy.heal();
+  await eventually(async () =>
+    expect(await app.becomes("OperatorMissing")).toContain("not installed"),
+  );
+  await other.stop();
+  await cluster.module.watcher.start();
+});
+
+test("a restart writes nothing, whether a resource is Ready, immutable or waiting for adoption", async () => {
+  const [frozen, doomed, waiting] = [1, 2, 3].map(() => new App(cluster));
+  await frozen.deploy(SECRETS, { immutable: true });
+  await doomed.deploy({ a: { generate: "ed25519", rotate: "30d" } }, { deletionPolicy: "Delete" });
+  await cluster.client.create(Secrets, { metadata: waiting.at });
+  await waiting.declare(SECRETS);
+  await waiting.becomes("NotAdopted");
+  await cluster.settled();
+  const record = cluster.record();
+  await cluster.module.watcher.restart();
+  await cluster.settled();
+  expect(record.writes()).toEqual([]);
+});
+
+test("Delete is carried out after an outage, but never on a restored Secret or by an uninstall", async () => {
+  const [deleted, restored, installed] = [1, 2, 3].map(() => new App(cluster));
+  for (const app of [deleted, restored, installed])
+    await app.deploy(SECRETS, { deletionPolicy: "Delete" });
+  const [backup, kept] = [await restored.secret(), await installed.secret()];
+  await cluster.module.watcher.stop();
+  for (const app of [deleted, restored]) await app.remove();
+  await cluster.client.delete(Secrets, backup);
+  const { uid, resourceVersion, ...metadata } = backup.metadata;
+  await cluster.client.create(Secrets, { ...backup, metadata });
+  await cluster.module.watcher.start();
+  await until("the Secret to go", async () => !(await deleted.secret()));
+
+  const crd = { name: `${ManagedSecrets.plural}.${ManagedSecrets.group}` };
+  await cluster.client.delete(Crds, { metadata: crd });
+  await until("the CRD to go", async () => !(await cluster.client.get(Crds, crd)));
+  await cluster.settled();
+  // A watcher that starts installs the CRD again, with no resources in it.
+  await cluster.module.watcher.restart();
+  await eventually(() => new App(cluster).deploy(SECRETS));
+  await cluster.settled();
+  expect(await installed.secret()).toEqual(kept);
+  expect((await restored.secret()).data).toEqual(backup.data);
+});
