@@ -1,3 +1,4 @@
 /** Each export is a benchmark: `npm run bench NAME`. */
 export { audit } from "./audit";
 export { sealing } from "./sealing";
+export { managed } from "./managed";
