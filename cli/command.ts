@@ -1,6 +1,6 @@
 import { constants } from "node:os";
 import type { Command } from "commander";
-import { Client } from "../capabilities/cluster/client";
+import type { Client } from "../capabilities/cluster/client";
 import type { Target } from "../capabilities/cluster/connection";
 import { hasCode } from "../capabilities/cluster/errors";
 import {
@@ -12,6 +12,8 @@ import {
 } from "../capabilities/model/secret-policy";
 import { InvalidInput, quote } from "../capabilities/model/text";
 import { Progress } from "./output";
+
+type ClientModule = typeof import("../capabilities/cluster/client");
 
 export const ExitCode = { ok: 0, findings: 1, couldNotRun: 2 } as const;
 
@@ -36,6 +38,9 @@ export class Session {
 
   /** Connects on first use, so that an offline command needs no kubeconfig. */
   get client(): Client {
+    // Loading the Kubernetes client would take half the time of an offline command.
+    // eslint-disable-next-line @typescript-eslint/no-require-imports
+    const { Client } = require("../capabilities/cluster/client") as ClientModule;
     return (this.#client ??= new Client(this.target));
   }
 

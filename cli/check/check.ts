@@ -33,13 +33,17 @@ export interface Context {
 
 const SHAPES = new Map(KINDS.map(entry => [entry, shapeOf(entry)]));
 
-/** Letter case and the version are not held against it here, so that a slip is not passed over. */
+/** It finds a kind through a slip of case, punctuation or version, so that none is passed over. */
 function entryFor({ apiVersion, kind }: Manifest["object"]): Admissible | undefined {
   const group =
     typeof apiVersion === "string" ? (/^(.*)\//.exec(apiVersion)?.[1] ?? "") : undefined;
+  const letters = kind
+    .normalize("NFKC")
+    .toLowerCase()
+    .replace(/[^a-z0-9]/g, "");
   return KINDS.find(
     entry =>
-      entry.kind.kind.toLowerCase() === kind.trim().toLowerCase() &&
+      entry.kind.kind.toLowerCase() === letters &&
       (group === undefined || group.toLowerCase() === entry.kind.group),
   );
 }

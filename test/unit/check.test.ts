@@ -91,6 +91,7 @@ const CASES: [string, object, ...RegExp[]][] = [
     secretCopy({ toSelector: "a b" }),
     /^refused InvalidSettings/,
   ],
+  ["a kind with a stray mark", { ...leaking, kind: "Ｓecret." }, /kind must be "Secret"/],
   ["a role with null rules", clusterRole("r", null)],
   ["a role that reads", clusterRole("r", [rule(["get"])]), /^rewritten Confined/],
   [
