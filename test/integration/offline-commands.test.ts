@@ -1,0 +1,221 @@
+import {
+  chmodSync,
+  lstatSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { range } from "ramda";
+import { Limit } from "../../capabilities/model/limits";
+import { createProgram } from "../../cli/program";
+import { ROOT } from "../../scripts/paths";
+import { run, type RunOptions } from "../../scripts/run";
+import { HELM, provide } from "../../scripts/sandbox/tools";
+import { parseObjects, printObjects } from "../../scripts/yaml-documents";
+import { codeUnder } from "../support/docs";
+import { clusterRole, LAST_APPLIED, rule, secret } from "../support/objects";
+import { base64, leaksIn, PLANTED } from "../support/planted";
+
+const PAGE = "docs/command.md";
+const MIB = 2 ** 20;
+const cwd = mkdtempSync(join(tmpdir(), "secret-warden-"));
+afterAll(() => rmSync(cwd, { recursive: true }));
+
+function save(name: string, content: string | Buffer) {
+  mkdirSync(dirname(join(cwd, name)), { recursive: true });
+  writeFileSync(join(cwd, name), content);
+  return name;
+}
+const read = (name: string) => readFileSync(join(cwd, name), "utf8");
+
+/** Runs in bash with a heap of 512 MiB and no kubeconfig. */
+async function sh(script: string, options: RunOptions = {}) {
+  const command = `secret-warden() { "$NODE" --max-old-space-size=512 "$WARDEN" "$@"; }`;
+  const env = {
+    NODE: process.execPath,
+    WARDEN: join(ROOT, "lib/cli.js"),
+    KUBECONFIG: join(cwd, "absent"),
+  };
+  const outcome = await run("bash", ["-o", "pipefail", "-c", `${command}\n${script}`], {
+    cwd,
+    env,
+    mayFail: true,
+    ...options,
+  });
+  expect(leaksIn(outcome.stdout + outcome.stderr)).toEqual([]);
+  return outcome;
+}
+
+test("each command's help has examples, and the page names it", () => {
+  const page = readFileSync(join(ROOT, PAGE), "utf8");
+  const leaves = command =>
+    command.commands.length > 0 ? command.commands.flatMap(leaves) : [command];
+  for (const command of leaves(createProgram())) {
+    const name = [command.parent.parent && command.parent.name(), command.name()]
+      .filter(Boolean)
+      .join(" ");
+    let help = "";
+    command.configureOutput({ writeOut: text => (help += text) }).outputHelp();
+    expect(help).toContain(`Examples:\n  secret-warden ${name}`);
+    expect(page).toContain(`\`${name}\``);
+  }
+});
+
+describe("fix-external-secrets", () => {
+  const [manifest] = codeUnder(PAGE, "fix-external-secrets", "yaml");
+
+  test("prints the page's diff, and changes nothing", async () => {
+    save("db.yaml", manifest);
+    const { exitCode, stdout, stderr } = await sh(codeUnder(PAGE, "fix-external-secrets")[0]);
+    expect(stdout).toContain(codeUnder(PAGE, "fix-external-secrets", "diff")[0]);
+    expect([exitCode, stderr, read("db.yaml")]).toEqual([1, "", manifest]);
+  });
+
+  test("--write keeps modes and links, and goes on past a file that it cannot read", async () => {
+    chmodSync(join(cwd, save("real/db.yaml", manifest)), 0o640);
+    save("tree/chart.yaml", "kind: ExternalSecret\nmetadata:\n  name: {{ .Release.Name }}\n");
+    symlinkSync("../real/db.yaml", join(cwd, "tree/link.YML"));
+    const { exitCode, stdout } = await sh("secret-warden fix-external-secrets tree --write");
+    expect([exitCode, stdout]).toEqual([
+      1,
+      expect.stringMatching(/^tree\/chart.yaml:3: .*\n\n.* 1 fixed/),
+    ]);
+    expect(read("real/db.yaml")).toContain("engineVersion");
+    expect(statSync(join(cwd, "real/db.yaml")).mode & 0o777).toBe(0o640);
+    expect(lstatSync(join(cwd, "tree/link.YML")).isSymbolicLink()).toBe(true);
+    expect(readdirSync(join(cwd, "real"))).toEqual(["db.yaml"]);
+    expect((await sh("secret-warden fix-external-secrets real")).exitCode).toBe(0);
+  });
+});
+
+describe("check", () => {
+  const [fromHelm, printConfined] = codeUnder(PAGE, "check");
+
+  test("reads a rendered chart from a pipe, and names the line and the object", async () => {
+    await provide(HELM);
+    save("chart/Chart.yaml", "apiVersion: v2\nname: shop\nversion: 1.0.0\n");
+    save(
+      "chart/templates/secret.yaml",
+      printObjects([secret(undefined, "db", { annotations: LAST_APPLIED })]),
+    );
+    const { exitCode, stdout } = await sh(
+      `export HELM_CACHE_HOME=. HELM_CONFIG_HOME=. HELM_DATA_HOME=.\n${fromHelm}`,
+    );
+    expect(stdout).toMatch(
+      /^-:3: Secret team-a\/db: refused: .*--server-side.*\n\n1 object: 1 refusal/,
+    );
+    expect(exitCode).toBe(1);
+  });
+
+  test("prints a confined form that admission then leaves as it is", async () => {
+    save("role.yaml", printObjects([clusterRole("reader", [rule(["get"], ["secrets", "pods"])])]));
+    expect((await sh(printConfined)).exitCode).toBe(0);
+    expect(parseObjects(read("confined-role.yaml"))).toEqual([
+      clusterRole(
+        "reader",
+        [rule(["get"], ["pods"]), rule(["get"], ["secrets"], ["confined.secretwarden.dev"])],
+        {
+          annotations: { "secretwarden.dev/secret-read-verbs": "get" },
+        },
+      ),
+    ]);
+    const { stdout } = await sh("secret-warden check confined-role.yaml -o json");
+    expect(JSON.parse(stdout)).toEqual({
+      counts: { objects: 1, refused: 0, warnings: 0, rewritten: 0 },
+      findings: [],
+    });
+  });
+
+  test("follows the modes of --policy", async () => {
+    save("warn.yaml", "kind: SecretPolicy\nspec:\n  annotationGuard:\n");
+    const input = printObjects([secret("a", "b", { annotations: LAST_APPLIED })]);
+    const { exitCode, stdout } = await sh("secret-warden check - --policy warn.yaml", { input });
+    expect([exitCode, stdout]).toEqual([0, expect.stringContaining("Enforce will refuse this")]);
+  });
+
+  test.each([
+    ["an empty pipe", "- < /dev/null", "", /no object .* is in -/],
+    ["a missing file", "nowhere.yaml", "", /cannot read nowhere.yaml \(ENOENT\)/],
+    [
+      "a broken Secret",
+      "in.yaml",
+      `kind: Secret\nstringData:\n  a: ${PLANTED}: x\n`,
+      /in.yaml:3: /,
+    ],
+    ["UTF-16", "in.yaml", Buffer.from("\uFEFFkind: Secret", "utf16le"), /save it as UTF-8/],
+    [
+      "a bare Off",
+      "role.yaml --policy in.yaml",
+      "kind: SecretPolicy\nspec:\n  annotationGuard: { mode: Off }",
+      /in.yaml:3: .*"Off" needs its quotes/,
+    ],
+  ])("cannot run on %s, and says why in one line", async (_, args, content, cause) => {
+    save("in.yaml", content);
+    const { exitCode, stderr } = await sh(`secret-warden check ${args}`);
+    expect([exitCode, ...stderr.split("\n")]).toEqual([2, expect.stringMatching(cause)]);
+  });
+});
+
+describe("within 512 MiB of heap", () => {
+  const bomb = (use: (alias: string) => string) =>
+    `a0: &a0 { k: v }\n${range(1, 40)
+      .map(i => `a${i}: &a${i} ${use(`*a${i - 1}`)}\n`)
+      .join("")}`;
+
+  test.each([
+    ["size", () => "#".repeat(Limit.fileMebibytes * MIB + 1), "MiB"],
+    ["nesting", () => "[".repeat(30 * MIB), "levels"],
+    ["tokens", () => `[${"1,".repeat(15 * MIB)}]`, "tokens"],
+    ["lines of one value", () => `a: |\n${" x\n".repeat(10 * MIB)}`, "tokens"],
+    ["escapes", () => `a: "\\n${"x".repeat(30 * MIB)}"`, "tokens"],
+    ["doubled quotes", () => `a: '${"''".repeat(15 * MIB)}'`, "tokens"],
+    ["documents", () => "---\n".repeat(7 * MIB), "documents"],
+    ["aliases", () => `- &a b\n${"- *a\n".repeat(Limit.documentAliases)}`, "aliases"],
+    ["nested aliases", () => bomb(alias => `[${alias}, ${alias}]`), "expand past the limit"],
+    ["nested merges", () => bomb(alias => `{ <<: [${alias}, ${alias}] }`), "expand past the limit"],
+  ])("a file past the limit on %s is refused", async (_, content, cause) => {
+    const { exitCode, stderr } = await sh(`secret-warden check ${save("large.yaml", content())}`);
+    expect([exitCode, stderr]).toEqual([
+      2,
+      expect.stringMatching(`^secret-warden: large.yaml.*${cause}`),
+    ]);
+  });
+
+  test("Lists of the largest Secrets and of thousands of roles, and a large chart, pass", async () => {
+    const list = (items: object[]) => ({ apiVersion: "v1", kind: "List", items });
+    const data = { big: base64(PLANTED.padEnd(MIB, "x")) };
+    const roles = range(0, 2000).map(i =>
+      clusterRole(`role-${i}`, [rule(["get", "list"], ["pods", "nodes"])]),
+    );
+    const fields = Object.fromEntries(
+      range(0, 10_000).map(i => [
+        `field${i}`,
+        { type: "string", description: "Text. ".repeat(20) },
+      ]),
+    );
+    save(
+      "dump/secrets.json",
+      JSON.stringify(list(range(0, 20).map(i => secret("a", `s-${i}`, { data }))), null, 4),
+    );
+    save("dump/roles.yaml", printObjects([list(roles)]));
+    save(
+      "dump/chart.yaml",
+      printObjects([
+        { kind: "CustomResourceDefinition", fields },
+        secret("a", "b", { data }),
+        ...roles,
+      ]),
+    );
+    expect(await sh("secret-warden check dump")).toMatchObject({
+      exitCode: 0,
+      stdout: expect.stringMatching(/^4022 objects: 0 refusals/),
+    });
+  });
+});
