@@ -57,7 +57,7 @@ export class Session {
   }
 
   async close(): Promise<void> {
-    this.progress.stop();
+    this.progress.end();
     await this.#client?.close();
   }
 }
@@ -99,11 +99,10 @@ export function implement<Options>(command: Command, definition: Definition<Opti
 function endOnSignals(session: Session): void {
   for (const signal of ["SIGINT", "SIGTERM"] as const) {
     process.once(signal, () => {
-      session.progress.stop();
-      void Promise.allSettled([session.onInterrupt?.()]).then(() => {
-        session.progress.stop();
-        process.exit(128 + constants.signals[signal]);
-      });
+      session.progress.end();
+      void Promise.allSettled([session.onInterrupt?.()]).then(() =>
+        process.exit(128 + constants.signals[signal]),
+      );
     });
   }
 }

@@ -35,14 +35,21 @@ const REDRAW_MS = 100;
 export class Progress {
   #spinner?: Spinner;
   #text = "";
+  #isShown = process.stderr.isTTY;
   #redraw?: NodeJS.Timeout;
 
   /** Cheap enough to call for each object. */
   show(text: string): void {
-    if (!process.stderr.isTTY) return;
+    if (!this.#isShown) return;
     this.#text = text;
     this.#spinner ??= spinner({ text: plain(text), handleSignals: false }).start();
     this.#redraw ??= setInterval(() => (this.#spinner!.text = plain(this.#text)), REDRAW_MS);
+  }
+
+  /** For good: work that outlasts a failure must not bring the line back. */
+  end(): void {
+    this.#isShown = false;
+    this.stop();
   }
 
   stop(): void {

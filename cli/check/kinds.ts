@@ -16,6 +16,7 @@ import {
   judgeCopySettings,
   judgeSecretCopy,
 } from "../../capabilities/secret-copy/judge";
+import { judgePlace } from "../../capabilities/sealing-key/judge";
 import { policyFields } from "../policy-file";
 import { textMapShape } from "../shapes";
 import { type Admissible, admissible } from "./admissible";
@@ -38,7 +39,7 @@ export const KINDS: Admissible[] = [
       type,
       data: { ...data, ...map(text => Buffer.from(text).toString("base64"), stringData) },
     }),
-    judges: [judgeAnnotations, judgeCopySettings],
+    judges: [judgeAnnotations, judgeCopySettings, judgePlace],
   }),
   admissible({
     kind: ConfigMaps,

@@ -92,6 +92,11 @@ const CASES: [string, object, ...RegExp[]][] = [
     /^refused InvalidSettings/,
   ],
   ["a kind with a stray mark", { ...leaking, kind: "Ｓecret." }, /kind must be "Secret"/],
+  [
+    "an exposed sealing key",
+    secret("a", "b", { labels: { [Label.sealingKey]: "active" } }),
+    /^warning SealingKeyExposed/,
+  ],
   ["a role with null rules", clusterRole("r", null)],
   ["a role that reads", clusterRole("r", [rule(["get"])]), /^rewritten Confined/],
   [
