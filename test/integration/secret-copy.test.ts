@@ -596,7 +596,7 @@ describe("admission", () => {
       spec: { validations: [{ expression: "true" }] },
     });
     await eventually(async () =>
-      expect((await cluster.kubectl(["get", "secretpolicy", "-o=yaml"])).stdout).toContain(
+      expect((await cluster.kubectl(["get", "secretpolicy", "-o=json"])).stdout).toContain(
         "differs from this version's",
       ),
     );
