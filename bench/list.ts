@@ -2,3 +2,5 @@
 export { audit } from "./audit";
 export { sealing } from "./sealing";
 export { managed } from "./managed";
+export { copy } from "./copy";
+export { latency } from "./latency";

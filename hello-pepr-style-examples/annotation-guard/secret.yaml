@@ -1,7 +1,7 @@
 apiVersion: v1
 kind: Secret
 metadata:
-  name: hello
+  name: hello-guard
   namespace: default
 stringData:
-  greeting: only-an-example
+  password: only-an-example

@@ -21,6 +21,8 @@ process.on("exit", () => running.forEach(child => child.kill("SIGKILL")));
 
 /** A background process that can be stopped and started again, and never outlives this one. */
 export class Daemon {
+  /** When each run began, and a time by which it was ready. */
+  readonly starts: { from: number; to: number }[] = [];
   #child?: ChildProcess;
 
   constructor(readonly options: DaemonOptions) {}
@@ -41,6 +43,7 @@ export class Daemon {
   async start(extraEnv: Record<string, string> = {}): Promise<void> {
     if (this.isRunning) return;
     const { command, args, env, logFile, ready } = this.options;
+    const from = Date.now();
     const output = openSync(logFile, "a");
     const child = spawn(command, args, {
       env: { ...process.env, ...env, ...extraEnv },
@@ -51,6 +54,7 @@ export class Daemon {
     this.#child = child.once("exit", () => running.delete(child));
     running.add(child);
     await eventually(() => this.isRunning && ready?.(), 180_000);
+    this.starts.push({ from, to: Date.now() + 1000 });
     if (!this.isRunning) throw new Error(`${command} exited at start:\n${this.log.slice(-2000)}`);
   }
 

@@ -122,6 +122,21 @@ export class HostedModule {
     return this.plane.fetch(process.port, "/metrics");
   }
 
+  /** Waits until the watcher has started, has nothing queued, and has stopped reconciling. */
+  async settled(watcher = this.watcher, timeoutMs?: number): Promise<void> {
+    const BUSY =
+      /^secret_warden_(watcher_started 0|(queue_depth|unsettled_seconds|events_pending)\S* (?!0$))/m;
+    let [last, steady] = ["", 0];
+    const isSteady = async (): Promise<boolean> => {
+      const metrics = await this.metrics(watcher);
+      const reconciles = String(metrics.match(/^secret_warden_reconciles_total.*/gm));
+      steady = !BUSY.test(metrics) && reconciles === last ? steady + 1 : 0;
+      last = reconciles;
+      return steady >= 6;
+    };
+    await until("the watcher to settle", isSteady, timeoutMs);
+  }
+
   async #process(role: string, isWatcher: boolean, apiPort?: number): Promise<ModuleProcess> {
     const { plane } = this;
     const port = await freePort();

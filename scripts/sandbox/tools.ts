@@ -30,16 +30,20 @@ export const KUBESEAL: Toolset = {
 
 const CACHE = join(process.env.XDG_CACHE_HOME ?? join(homedir(), ".cache"), "secret-warden");
 
-const isOnPath = (program: string): boolean =>
-  (process.env.PATH ?? "").split(delimiter).some(folder => existsSync(join(folder, program)));
+/** Where the program is on PATH, if it is. */
+export const locate = (program: string): string | undefined =>
+  (process.env.PATH ?? "")
+    .split(delimiter)
+    .map(folder => join(folder, program))
+    .find(existsSync);
 
 /** Puts the programs on this process's PATH, from conda-forge if they are not there already. */
 export async function provide({ name, programs, packages, pinned }: Toolset): Promise<void> {
-  if (!pinned && programs.every(isOnPath)) return;
+  if (!pinned && programs.every(locate)) return;
   const prefix = join(CACHE, name);
   const complete = join(prefix, ".complete");
   if (!existsSync(complete)) {
-    const installer = ["micromamba", "mamba", "conda"].find(isOnPath);
+    const installer = ["micromamba", "mamba", "conda"].find(locate);
     if (!installer) {
       throw new Error(`Install micromamba, mamba or conda, or put ${programs.join(", ")} on PATH.`);
     }

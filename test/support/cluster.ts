@@ -134,28 +134,8 @@ export class TestCluster extends ControlPlane {
     return new RequestRecord(this);
   }
 
-  /** Waits until the watcher has started, has nothing queued, and has stopped reconciling. */
-  async settled(watcher = this.module.watcher) {
-    const progress = async () => {
-      const lines = (await this.module.metrics(watcher)).split("\n");
-      const busy = lines.some(line =>
-        /^secret_warden_(queue_depth|unsettled_seconds|events_pending)\S* (?!0$)/.test(line),
-      );
-      const started = lines.includes("secret_warden_watcher_started 1");
-      return (
-        started &&
-        !busy &&
-        lines.filter(line => line.startsWith("secret_warden_reconciles_total")).join()
-      );
-    };
-    let last;
-    let steady = 0;
-    await until("the watcher to settle", async () => {
-      const now = await progress();
-      steady = now && now === last ? steady + 1 : 0;
-      last = now;
-      return steady >= 6;
-    });
+  settled(watcher = this.module.watcher) {
+    return this.module.settled(watcher);
   }
 
   /** Where a Secret's value showed: in logs, metrics, events, statuses, refusals or output. */
@@ -180,7 +160,19 @@ export class TestCluster extends ControlPlane {
   /** Requests of our own code that the shipped RBAC refused. */
   missingRights() {
     const refusals = (this.module?.processes ?? []).flatMap(process => process.log.split("\n"));
-    return [...new Set(refusals.filter(line => line.includes(`${PRODUCT}\\" cannot`)))];
+    // An API server refuses everyone for a moment when it starts again, until it has read the roles.
+    const isEarly = time =>
+      this.apiServer.starts.slice(1).some(({ from, to }) => time > from && time < to);
+    return refusals.filter(
+      line => line.includes(`${PRODUCT}\\" cannot`) && !isEarly(JSON.parse(line).time),
+    );
+  }
+
+  /** The last words of each of the module's processes that died of an uncaught error. */
+  crashes() {
+    return (this.module?.processes ?? []).flatMap(({ log }) =>
+      /^Node\.js v\d+/m.test(log) ? [log.slice(-2000)] : [],
+    );
   }
 
   override async stop() {
@@ -197,7 +189,7 @@ interface ClusterOptions extends HostOptions {
 
 /**
  * A cluster for this test file, running the built bundle in `Enforce` with debug logs. The file
- * fails if a planted value leaked, or the module lacked a right.
+ * fails if a planted value leaked, or the module lacked a right or crashed.
  */
 export function useCluster({ module = true, policy = ENFORCE, ...options }: ClusterOptions = {}) {
   const cluster = new TestCluster();
@@ -211,6 +203,7 @@ export function useCluster({ module = true, policy = ENFORCE, ...options }: Clus
     try {
       expect(await cluster.leaks()).toEqual([]);
       expect(cluster.missingRights()).toEqual([]);
+      expect(cluster.crashes()).toEqual([]);
     } finally {
       await cluster.stop();
     }
