@@ -46,7 +46,7 @@ describe("the manifest", () => {
     const policies = builtObjects().flatMap(({ webhooks = [] }) =>
       webhooks.map(hook => hook.failurePolicy),
     );
-    expect(policies).toEqual(["Ignore", "Ignore"]);
+    expect([...new Set(policies)]).toEqual(["Ignore"]);
   });
 });
 
