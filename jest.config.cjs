@@ -10,7 +10,12 @@ module.exports = {
   maxWorkers: 2,
   testTimeout: 240_000,
   projects: [
-    { ...shared, displayName: "unit", testMatch: ["<rootDir>/test/unit/**/*.test.ts"] },
+    {
+      ...shared,
+      displayName: "unit",
+      testMatch: ["<rootDir>/test/unit/**/*.test.ts"],
+      setupFiles: ["<rootDir>/test/support/quiet.cjs"],
+    },
     {
       ...shared,
       displayName: "integration",

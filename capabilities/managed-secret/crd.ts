@@ -16,7 +16,14 @@ import {
   Suffix,
   templateSchema,
 } from "../model/managed-secret";
-import { Annotation, CopyRole, GROUP, Label, VALUE_ANNOTATIONS } from "../model/names";
+import {
+  Annotation,
+  CopyRole,
+  GROUP,
+  Label,
+  VALUE_ANNOTATIONS,
+  SOURCE_ANNOTATIONS,
+} from "../model/names";
 import { DATA_KEY, METADATA_KEY } from "../model/syntax";
 import { EXTERNAL_MANAGERS, MANAGERS } from "./managers";
 
@@ -108,18 +115,6 @@ const secretsSchema = z.record(z.string(), entrySchema).meta({
   ),
 });
 
-const SOURCE_SETTINGS = [
-  Annotation.toNamespaces,
-  Annotation.toSelector,
-  Annotation.toName,
-  Annotation.keys,
-  Annotation.allowNamespaces,
-  Annotation.allowSelector,
-  Annotation.keepLabels,
-  Annotation.keepAnnotations,
-  Annotation.report,
-];
-
 const metadataRules = (ours: string, barred: string[]): z.GlobalMeta =>
   rules(
     eachKey(`k.matches(${literal(METADATA_KEY.source)})`, "is no label or annotation key; fix it"),
@@ -138,7 +133,7 @@ const template = z.object({
     ),
   ),
   annotations: annotations.meta(
-    metadataRules(`k in ${literal(SOURCE_SETTINGS)}`, [
+    metadataRules(`k in ${literal(SOURCE_ANNOTATIONS)}`, [
       Annotation.lastApplied,
       ...VALUE_ANNOTATIONS,
     ]),

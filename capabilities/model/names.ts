@@ -69,6 +69,19 @@ export const Annotation = {
   namespaceWideScope: "sealedsecrets.bitnami.com/namespace-wide",
 } as const;
 
+/** The annotations by which a source says where it goes, and what of it. */
+export const SOURCE_ANNOTATIONS: string[] = [
+  Annotation.toNamespaces,
+  Annotation.toSelector,
+  Annotation.toName,
+  Annotation.keys,
+  Annotation.allowNamespaces,
+  Annotation.allowSelector,
+  Annotation.keepLabels,
+  Annotation.keepAnnotations,
+  Annotation.report,
+];
+
 /** Annotations beside last-applied in which deployment tools keep an object's values. */
 export const VALUE_ANNOTATIONS = [
   "kubernetes.io/change-cause",

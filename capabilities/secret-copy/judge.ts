@@ -1,4 +1,4 @@
-import { Annotation, CopyRole, GROUP, Label } from "../model/names";
+import { Annotation, CopyRole, GROUP, Label, SOURCE_ANNOTATIONS } from "../model/names";
 import {
   annotationOf,
   isBeingDeleted,
@@ -14,7 +14,7 @@ import { allow, refuse, type Verdict, warn, type Write } from "../model/verdict"
 import { acceptedBy } from "./consent";
 import { claimedSource, type Copyable, isLabelledSource, roleOf } from "./copyable";
 import { isNeverKept, offersOf } from "./offers";
-import { SOURCE_ANNOTATIONS, termsOfResource } from "./terms";
+import { termsOfResource } from "./terms";
 
 export const SETTINGS = [...SOURCE_ANNOTATIONS, Annotation.copyFrom];
 

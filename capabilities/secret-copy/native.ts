@@ -1,10 +1,9 @@
 import { literal } from "../model/cel";
-import { Annotation, CopyRole, Label, PRODUCT } from "../model/names";
+import { Annotation, CopyRole, Label, PRODUCT, SOURCE_ANNOTATIONS } from "../model/names";
 import type { NativePolicy } from "../model/native-policy";
 import { SecretCopies } from "../model/secret-copy";
 import { COPYABLE_KINDS } from "./copyable";
 import { SETTINGS } from "./judge";
-import { SOURCE_ANNOTATIONS } from "./terms";
 
 /** CEL for an optional that holds the label or annotation, if the object has it. */
 const label = (side: string): string => `${side}.metadata.?labels[?${literal(Label.copy)}]`;

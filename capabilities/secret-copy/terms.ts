@@ -41,19 +41,6 @@ export interface Terms {
   keepAnnotations: string[];
 }
 
-/** The annotations by which a source says where it goes, and what of it. */
-export const SOURCE_ANNOTATIONS: string[] = [
-  Annotation.toNamespaces,
-  Annotation.toSelector,
-  Annotation.toName,
-  Annotation.keys,
-  Annotation.allowNamespaces,
-  Annotation.allowSelector,
-  Annotation.keepLabels,
-  Annotation.keepAnnotations,
-  Annotation.report,
-];
-
 /** Parses a setting that may be absent. An error says which setting it was. */
 export function setting<T>(
   where: string,

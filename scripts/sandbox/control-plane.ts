@@ -35,6 +35,8 @@ export class ControlPlane {
   /** The API server reaches Services by HTTP CONNECT on this socket, and never dials a cluster IP. */
   readonly serviceSocket = this.path("services.sock");
   port!: number;
+  /** The URL of etcd. */
+  etcd!: string;
   apiServer!: Daemon;
   /** A cluster administrator's client. */
   client!: Client;
@@ -47,7 +49,8 @@ export class ControlPlane {
   async start(): Promise<void> {
     await provide(CONTROL_PLANE);
     this.port = await freePort();
-    this.apiServer = this.#apiServer(await this.#startEtcd());
+    this.etcd = await this.#startEtcd();
+    this.apiServer = this.#apiServer(this.etcd);
     await this.apiServer.start();
     this.writeKubeconfig("admin", this.#tokens.admin);
     this.client = new Client({ kubeconfig: this.kubeconfig });

@@ -114,10 +114,10 @@ describe("the search finds a breach when the watcher is built without", () => {
       "did not consent",
     ],
     [
-      "a RoleBinding's bound to its namespace",
+      "its distrust of a role's annotations",
       "read-confinement/grants.ts",
-      "const home = binding?.metadata.namespace",
-      'const home = binding?.metadata.name === "mine" ? undefined : binding?.metadata.namespace',
+      "...direct.filter(",
+      '...[{ verb: "get" }].filter(',
       "may get Secrets",
     ],
   ])("%s", async (_, file, check, replacement, breach) => {

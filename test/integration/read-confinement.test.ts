@@ -10,8 +10,9 @@ import {
 import { Annotation, DEPLOYER_ROLE } from "../../capabilities/model/names";
 import { grantName } from "../../capabilities/read-confinement/grants";
 import { markerRule, READ_VERBS } from "../../capabilities/read-confinement/rules";
-import { printObjects } from "../../scripts/yaml-documents";
+import { parseObjects, printObjects } from "../../scripts/yaml-documents";
 import { ENFORCE, eventually, until, useCluster } from "../support/cluster";
+import { codeUnder } from "../support/docs";
 import { binding, clusterRole, rule, secret } from "../support/objects";
 
 const cluster = useCluster();
@@ -375,4 +376,12 @@ describe("the SecretPolicy", () => {
     await cluster.settled();
     expect(await cluster.client.get(RoleBindings, early.metadata)).toEqual(early);
   });
+});
+
+test("the example and command of the manual work as written", async () => {
+  const page = "docs/read-confinement.md";
+  const [written, stored] = codeUnder(page, "Example", "yaml").flatMap(parseObjects);
+  expect(await cluster.client.create(ClusterRoles, written)).toMatchObject(stored);
+  await cluster.shell(codeUnder(page, "Tasks")[0]);
+  await gains("pipeline");
 });

@@ -54,6 +54,10 @@ beforeAll(async () => {
 test("a first install that brings no policy starts in Warn", async () => {
   const { spec } = await cluster.client.get(SecretPolicies, { name: "default" });
   expect([spec.annotationGuard.mode, spec.readConfinement.mode]).toEqual(["Warn", "Warn"]);
+  const { stdout } = await cluster.shell(
+    codeUnder("docs/operations.md", "See what is in force")[0],
+  );
+  expect(stdout).toMatch(/default +Warn +Warn +True +InForce/);
 });
 
 test("every native policy was type-checked without a warning before it was bound", async () => {

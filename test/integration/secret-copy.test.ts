@@ -6,6 +6,7 @@ import { SecretCopies } from "../../capabilities/model/secret-copy";
 import { printObjects } from "../../scripts/yaml-documents";
 import { ENFORCE, eventually, until, useCluster } from "../support/cluster";
 import { copying, ours, placeholder, replica, source, version } from "../support/copies";
+import { blocksOf, codeUnder } from "../support/docs";
 import { binding, clusterRole, LAST_APPLIED, rule, secret } from "../support/objects";
 import { base64, plant, PLANTED } from "../support/planted";
 
@@ -627,5 +628,22 @@ test("a source with an old last-applied annotation passes it to no copy", async 
   );
   expect((await holds(to, "old", V1)).metadata.annotations).toEqual(
     ours({ copyFrom: `${from}/old` }),
+  );
+});
+
+test("the examples and commands of the manual work as written", async () => {
+  for (const { language, code } of blocksOf("docs/secret-copy.md")) {
+    if (language === "yaml")
+      await cluster.kubectl(["apply", "--server-side", "-f", "-"], { input: code });
+  }
+  const data = { token: base64("only-an-example") };
+  await holds("team-a", "registry", data);
+  await holds("kube-public", "my-registry", data);
+  await holds("team-a", "team-registry", data);
+  const [script] = codeUnder("docs/secret-copy.md", "Status");
+  await eventually(async () =>
+    expect((await cluster.shell(script)).stdout).toMatch(
+      /2 copies[^]*registry-for-teams +default +registry +1 +True/,
+    ),
   );
 });

@@ -1,0 +1,59 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { Crds, Deployments, Secrets } from "../../capabilities/model/kinds";
+import { Annotation } from "../../capabilities/model/names";
+import { SecretPolicies } from "../../capabilities/model/secret-policy";
+import { builtObjects } from "../../scripts/sandbox/bundle";
+import { parseObjects } from "../../scripts/yaml-documents";
+import { eventually, until, useCluster } from "../support/cluster";
+import { copying, version } from "../support/copies";
+import { store } from "../support/stored";
+
+const FIXTURES = join(__dirname, "../fixtures");
+/** What any install or upgrade writes for itself. */
+const OF_THE_INSTALL =
+  /^(validatingadmissionpolic|secretpolicies\/status |customresourcedefinitions peprstores|configmaps secret-warden-installed)/;
+
+describe.each(readdirSync(FIXTURES).filter(file => file.startsWith("stored-")))("%s", file => {
+  const cluster = useCluster({ module: false });
+  const objects = parseObjects(readFileSync(join(FIXTURES, file), "utf8"));
+
+  test("loads and settles with no write", async () => {
+    for (const object of objects) {
+      // Of our own CRD the fixture has only the identity, on which stored marks depend.
+      const built =
+        object.kind === Crds.kind &&
+        builtObjects().find(({ metadata }) => metadata.name === object.metadata.name);
+      await store(cluster, { ...built, ...object });
+    }
+    await until(
+      "the operators' CRDs",
+      async () => (await cluster.kubectl(["get", "externalsecrets,onepassworditems", "-A"])).stdout,
+    );
+    const requests = cluster.record();
+    await cluster.install();
+    await cluster.settled();
+
+    const writes = requests.writes().map(({ resource, name }) => `${resource} ${name}`);
+    expect(writes.filter(write => !OF_THE_INSTALL.test(write))).toEqual([]);
+    const { spec } = objects.find(({ kind }) => kind === SecretPolicies.kind);
+    expect((await cluster.client.get(SecretPolicies, { name: "default" })).spec).toMatchObject(
+      spec,
+    );
+    for (const { metadata, data } of objects.filter(({ kind }) => kind === Secrets.kind)) {
+      expect((await cluster.client.get(Secrets, metadata)).data).toEqual(data);
+    }
+  });
+
+  test("is still looked after", async () => {
+    const { change, holds } = copying(cluster);
+    const rolledAt = async () =>
+      (await cluster.client.get(Deployments, { namespace: "shop", name: "app" })).spec.template
+        .metadata.annotations[Annotation.restartedAt];
+    const before = await rolledAt();
+    await change({ metadata: { namespace: "infra", name: "db" } }, { data: version("new") });
+    for (const name of ["db", "pulled"]) await holds("shop", name, version("new"));
+    await eventually(async () => expect(await rolledAt()).not.toBe(before));
+    expect(await cluster.can("ann", { namespace: "shop" })).toBe(true);
+  });
+});

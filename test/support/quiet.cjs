@@ -1,0 +1,2 @@
+// Pepr logs each binding as a capability loads.
+process.env.LOG_LEVEL = "warn";
