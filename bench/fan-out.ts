@@ -125,7 +125,12 @@ export async function fanOut(rig: Rig): Promise<{ figures: Figure[]; times: Time
       baseline: 2 * RUNS * size,
       goal: 1,
     },
-    { work: "Reads in those runs", unit: "requests", measured: record.reads().length, goal: 0 },
+    {
+      work: "Reads in those runs, less the polls for absent operators' CRDs",
+      unit: "requests",
+      measured: record.reads().filter(({ verb, code }) => verb !== "list" || code !== 404).length,
+      goal: 0,
+    },
   ];
   return {
     figures,

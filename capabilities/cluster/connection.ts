@@ -11,7 +11,10 @@ export interface Target {
   context?: string;
 }
 
-export type Call = Pick<Dispatcher.RequestOptions, "method" | "path" | "body" | "signal"> & {
+export type Call = Pick<
+  Dispatcher.RequestOptions,
+  "method" | "path" | "body" | "signal" | "headersTimeout"
+> & {
   headers: Record<string, string>;
 };
 

@@ -21,6 +21,8 @@ export interface Request {
   signal?: AbortSignal;
 }
 
+/** A filtered list can scan all of etcd before it answers, so it gets the server's full minute. */
+const LIST_MS = 65_000;
 const THROTTLED_TRIES = 5;
 const LONGEST_RETRY_AFTER_S = 10;
 
@@ -61,7 +63,8 @@ async function open(
   const { method, signal, accept = "application/json", contentType = "application/json" } = request;
   const body = request.body === undefined ? undefined : JSON.stringify(request.body);
   const headers = { accept, ...(body && { "content-type": contentType }) };
-  const call = { method, path: pathOf(request), headers, body, signal };
+  const headersTimeout = request.verb === "list" ? LIST_MS : undefined;
+  const call = { method, path: pathOf(request), headers, body, signal, headersTimeout };
   for (let tries = 1; ; tries++) {
     const response = await connection.send(call);
     if (response.statusCode < 300) return response.body;

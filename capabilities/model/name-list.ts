@@ -87,5 +87,11 @@ export function parseNamespaceList(text: string): NameList {
         `"*" and "?", with commas between entries`,
     );
   }
+  const globs = entries.filter(isGlob).length;
+  if (globs > Limit.listGlobs) {
+    throw new InvalidInput(
+      `it has ${globs} globs and the limit is ${Limit.listGlobs}; use fewer, or a selector`,
+    );
+  }
   return new NameList(entries);
 }

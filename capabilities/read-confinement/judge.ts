@@ -39,6 +39,21 @@ const keepsRules = ({ object, oldObject }: Write<ClusterRole>): boolean =>
 const byControlPlane = ({ user = "" }: Write<ClusterRole>): boolean =>
   CONTROL_PLANE_USERS.includes(user);
 
+/**
+ * RBAC lets the garbage collector change a role's finalizers and owners only if nothing else
+ * changes. A rewrite then would leave an older role undeletable.
+ */
+function isLeftAlone(write: Write<ClusterRole>): boolean {
+  const ties = (role?: ClusterRole): unknown => [
+    role?.metadata.finalizers,
+    role?.metadata.ownerReferences,
+  ];
+  return (
+    byControlPlane(write) ||
+    (keepsRules(write) && !equals(ties(write.object), ties(write.oldObject)))
+  );
+}
+
 /** The role's rules that give confined verbs on Secrets everywhere, exempt or not. */
 export const unconfinedRules = (role: ClusterRole, policy: Policy): Rule[] =>
   rulesOf(role).filter(rule => needsConfining(rule, confinedVerbs(policy)));
@@ -55,7 +70,7 @@ export function obstacleTo(role: ClusterRole, policy: Policy): keyof typeof REFU
 /** Whether the Mutate action rewrites the rules of this write. */
 function isRewritten(write: Write<ClusterRole>, policy: Policy): boolean {
   const { object, oldObject } = write;
-  if (policy.readConfinement.mode !== "Enforce" || byControlPlane(write)) return false;
+  if (policy.readConfinement.mode !== "Enforce" || isLeftAlone(write)) return false;
   if (isExempt(object.metadata.name, policy) || obstacleTo(object, policy)) return false;
   // The one write that asks for grants ahead of time passes; the next one confines.
   const prepares = isPreparing(object) && !isPreparing(oldObject);
@@ -68,7 +83,7 @@ export const isPreparing = (role: ClusterRole | undefined): boolean =>
 /** The role as it is stored: its Secret verbs as markers, and the annotation that lists them. */
 export function confineRole(write: Write<ClusterRole>, policy: Policy): ClusterRole {
   const { object } = write;
-  if (byControlPlane(write)) return object;
+  if (isLeftAlone(write)) return object;
   const rules = isRewritten(write, policy)
     ? confineRules(rulesOf(object), confinedVerbs(policy))
     : rulesOf(object);

@@ -352,6 +352,18 @@ describe("the SecretPolicy", () => {
     expect(await cluster.can(name, { namespace: "kube-system", verb: "patch" })).toBe(false);
   });
 
+  test("never keeps the garbage collector from deleting a role from before Enforce", async () => {
+    await cluster.setPolicy({});
+    await eventually(async () => expect(await stored([rule(["get"])])).toEqual([rule(["get"])]));
+    const { name } = await reader([rule(["get", "create"])]);
+    await cluster.setPolicy(ENFORCE);
+    await eventually(async () =>
+      expect(await stored([rule(["get"])])).toEqual([markerRule(["get"])]),
+    );
+    await cluster.kubectl(["delete", "clusterrole", name, "--cascade=foreground", "--timeout=60s"]);
+    expect(await roleNamed(name)).toBeUndefined();
+  });
+
   test("in Warn leaves a role as written; Enforce confines it on its next write, with grants first if asked", async () => {
     await cluster.setPolicy({});
     await eventually(async () => expect(await stored([rule(["get"])])).toEqual([rule(["get"])]));

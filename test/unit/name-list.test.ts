@@ -29,6 +29,7 @@ test.each([
   ["team-.*", 'entry "team-.*"'],
   ["a,!", 'entry "!"'],
   ["a,".repeat(1001), "the limit is 1000"],
+  ["a*,".repeat(101), "the limit is 100;"],
   ["a".repeat(254), "over 253 characters"],
 ])("a malformed list is refused by entry (%#)", (text, complaint) => {
   expect(() => parseNamespaceList(text)).toThrow(complaint);
