@@ -87,14 +87,14 @@ function effectOn(
   return losing.some(({ metadata }) => metadata.namespace) ? "losesBinding" : "confined";
 }
 
-function titleOf({ kind, name, namespace }: Subject, binding: Binding): string {
+export function titleOf({ kind, name, namespace }: Subject, binding: Binding): string {
   return kind === "ServiceAccount"
     ? `${kind} ${namespace ?? binding.metadata.namespace}/${name}`
     : `${kind} ${name}`;
 }
 
 /** The names of the role and of each role that has its rules by aggregation. */
-function holdersOf(role: ClusterRole, aggregates: ClusterRole[]): Set<string> {
+export function holdersOf(role: ClusterRole, aggregates: ClusterRole[]): Set<string> {
   const holders = new Set([role]);
   for (const part of holders) {
     for (const whole of aggregates) if (takesIn(whole, part)) holders.add(whole);

@@ -6,3 +6,5 @@ export { fixExternalSecrets } from "./fix-external-secrets";
 export { secretsRender } from "./secrets-render";
 export { verify } from "./verify";
 export { keys } from "./keys";
+export { confine } from "./confine";
+export { release } from "./release";

@@ -1,0 +1,312 @@
+import { mkdirSync, writeFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import {
+  ADMISSION,
+  ClusterRoleBindings,
+  ClusterRoles,
+  defineKind,
+  RoleBindings,
+  Roles,
+  Secrets,
+  ValidatingWebhooks,
+} from "../../capabilities/model/kinds";
+import { Annotation, DEPLOYER_ROLE, MODULE_NAME } from "../../capabilities/model/names";
+import { grantName } from "../../capabilities/read-confinement/grants";
+import { markerRule, READ_VERBS } from "../../capabilities/read-confinement/rules";
+import { printObjects } from "../../scripts/yaml-documents";
+import { ENFORCE, eventually, until, useCluster } from "../support/cluster";
+import { codeUnder } from "../support/docs";
+import { binding, clusterRole, rule, secret } from "../support/objects";
+
+const cluster = useCluster({ module: false });
+const PAGE = "docs/access-commands.md";
+const PODS = rule(["get"], ["pods"]);
+const POLL_MS = 10;
+const DB = { namespace: "default", name: "db" };
+
+const roleNamed = (name: string) => cluster.client.get(ClusterRoles, { name });
+const reader = (name: string, rules: object[] = [rule(READ_VERBS)], metadata = {}) => [
+  clusterRole(name, rules, metadata),
+  binding(name, name, [name]),
+];
+const aggregate = (name: string, label: string, metadata = {}) => ({
+  ...clusterRole(name, undefined, metadata),
+  aggregationRule: { clusterRoleSelectors: [{ matchLabels: { [label]: "true" } }] },
+});
+const grantsOf = async (name: string) => {
+  const fieldSelector = `metadata.name=${grantName({ metadata: { name } })}`;
+  const lists = [Roles, RoleBindings].map(kind => cluster.client.list(kind, { fieldSelector }));
+  return (await Promise.all(lists)).flat();
+};
+const readsSystem = (user: string, allowed: boolean) =>
+  eventually(async () =>
+    expect([user, await cluster.can(user, { namespace: "kube-system" })]).toEqual([user, allowed]),
+  );
+
+async function warden(...args: string[]) {
+  const { exitCode, stdout, stderr } = await cluster.warden([...args, "-o", "json"]);
+  const receipt = stdout ? JSON.parse(stdout) : { roles: [] };
+  const roles = Object.fromEntries(receipt.roles.map(role => [role.name, role]));
+  return { exitCode, stderr, ...receipt, roles };
+}
+
+async function helm(name: string, rules: object[]) {
+  const chart = cluster.path(name);
+  mkdirSync(`${chart}/templates`, { recursive: true });
+  writeFileSync(
+    `${chart}/Chart.yaml`,
+    printObjects([{ apiVersion: "v2", name, version: "1.0.0" }]),
+  );
+  const objects = reader(name, rules, { labels: { team: "a" }, annotations: { note: "kept" } });
+  writeFileSync(`${chart}/templates/rbac.yaml`, printObjects(objects));
+  await cluster.run("helm", ["upgrade", "--install", name, chart]);
+}
+
+/** Has each user read a Secret over and over until the work is done and the watcher has settled. */
+async function withoutInterrupting<T>(users: string[], work: () => Promise<T>): Promise<T> {
+  let going = true;
+  const refused = new Set();
+  const polls = users.map(async user => {
+    const client = cluster.clientOf(user);
+    let reads = 0;
+    for (; going; reads++) {
+      await client.get(Secrets, DB).catch(() => refused.add(user));
+      await sleep(POLL_MS);
+    }
+    return reads;
+  });
+  try {
+    const result = await work();
+    if (cluster.module.watcher.isRunning) await cluster.settled();
+    return result;
+  } finally {
+    going = false;
+    expect(Math.min(...(await Promise.all(polls)))).toBeGreaterThan(10);
+    expect([...refused]).toEqual([]);
+  }
+}
+
+const MIXED = [rule(["*"], ["secrets", "pods"]), rule(["get"], ["secrets"], ["*"], ["one"])];
+const USERS = ["backup-reader", "chart", "mixed", "whole", "outer", "late", "local"];
+
+/** What the API server lets each user do. */
+async function access() {
+  const questions = USERS.flatMap(user =>
+    ["default", "kube-system", undefined].flatMap(namespace =>
+      ["get", "list", "patch"].flatMap(verb =>
+        ["secrets", "pods"].map(resource => ({ user, namespace, verb, resource })),
+      ),
+    ),
+  );
+  const answers = await Promise.all(questions.map(({ user, ...rest }) => cluster.can(user, rest)));
+  return questions.filter((_, index) => answers[index]);
+}
+let original;
+
+beforeAll(async () => {
+  await cluster.client.create(Secrets, secret("default", "db"));
+  await helm("chart", [rule(READ_VERBS)]);
+  await cluster.apply([
+    ...reader("backup-reader"),
+    ...reader("late"),
+    ...reader("operator"),
+    ...reader("wild", [rule(["get"], ["*"])]),
+    clusterRole("part", [rule(["get"])], { labels: { inner: "true", pair: "true" } }),
+    aggregate("whole", "inner", { labels: { outer: "true" } }),
+    aggregate("outer", "outer"),
+    binding("whole", "whole", ["whole"]),
+    binding("outer", "outer", ["outer"]),
+    binding("local", "backup-reader", ["local"], "default"),
+    binding("guarded", "backup-reader", ["guarded"], "kube-system"),
+  ]);
+  await cluster.kubectl(["apply", "-f", "-"], { input: printObjects(reader("mixed", MIXED)) });
+  await readsSystem("outer", true);
+  await readsSystem("mixed", true);
+  original = await access();
+});
+
+const exempting = (...exemptRoles: string[]) => ({
+  ...ENFORCE,
+  readConfinement: { mode: "Enforce", exemptRoles: ["operator", ...exemptRoles] },
+});
+
+describe("confine", () => {
+  test("says what it needs before the install and under Warn", async () => {
+    expect(await warden("confine")).toMatchObject({
+      exitCode: 2,
+      stderr: expect.stringContaining("install Secret Warden"),
+    });
+    await cluster.install({});
+    const { exitCode, stderr } = await warden("confine");
+    expect([exitCode, stderr]).toEqual([2, expect.stringContaining("set it to Enforce")]);
+    await cluster.setPolicy(exempting());
+  });
+
+  test("changes nothing in a dry run, names what it cannot confine, and warns of what is lost", async () => {
+    const before = await cluster.client.list(ClusterRoles);
+    const { exitCode, roles } = await eventually(async () => {
+      const outcome = await warden("confine", "--dry-run");
+      expect(outcome.roles["backup-reader"]?.result).toBe("confined");
+      return outcome;
+    });
+    expect(exitCode).toBe(1);
+    expect(Object.keys(roles)).toEqual(["backup-reader", "chart", "late", "mixed", "part", "wild"]);
+    expect(roles.wild).toMatchObject({
+      result: "refused",
+      detail: expect.stringContaining("exemptRoles"),
+    });
+    expect(roles["backup-reader"].warnings).toEqual([
+      expect.stringContaining("cannot list or watch Secrets across all namespaces"),
+      expect.stringContaining("RoleBinding kube-system/guarded"),
+    ]);
+    expect(await cluster.client.list(ClusterRoles)).toEqual(before);
+  });
+
+  test("interrupts no reader, be the role bound directly, in a namespace or through aggregation", async () => {
+    const users = ["backup-reader", "local", "chart", "mixed", "whole", "outer"];
+    const { exitCode, roles } = await withoutInterrupting(users, async () => {
+      await cluster.shell(codeUnder(PAGE, "confine").join(""));
+      return warden("confine", "chart", "mixed", "outer", "operator", "backup-reader");
+    });
+    expect(exitCode).toBe(0);
+    expect(Object.values(roles).map(({ name, result }) => `${name} ${result}`)).toEqual([
+      "backup-reader unchanged",
+      "chart confined",
+      "mixed confined",
+      "operator exempt",
+      "part confined",
+    ]);
+    for (const user of users) await readsSystem(user, false);
+    expect(JSON.stringify(await cluster.client.list(ClusterRoles))).not.toContain(
+      Annotation.prepareGrants,
+    );
+  });
+
+  test("takes nothing away while the watcher is down, and resumes when it is back", async () => {
+    await cluster.module.watcher.stop();
+    await withoutInterrupting(["late"], async () => {
+      const stalled = await warden("confine", "late", "--timeout", "1");
+      expect(stalled).toMatchObject({ exitCode: 1, roles: { late: { result: "pending" } } });
+      expect((await roleNamed("late")).rules).toEqual([rule(READ_VERBS)]);
+      await cluster.module.watcher.start();
+      expect(await warden("confine", "late")).toMatchObject({ exitCode: 0, complete: true });
+    });
+    await readsSystem("late", false);
+  });
+
+  test("finishes an aggregated role that an interrupted run left annotated", async () => {
+    const annotations = { [Annotation.prepareGrants]: "true" };
+    await cluster.client.patch(ClusterRoles, { name: "outer" }, { metadata: { annotations } });
+    await withoutInterrupting(["outer"], () => warden("confine", "part"));
+    expect((await roleNamed("outer")).metadata.annotations ?? {}).toEqual({});
+  });
+
+  test("leaves Helm able to upgrade the role", async () => {
+    await helm("chart", [rule(["get"]), PODS]);
+    expect((await roleNamed("chart")).rules).toEqual([markerRule(["get"]), PODS]);
+    await helm("chart", [rule(READ_VERBS)]);
+  });
+
+  test("names a role that does not exist", async () => {
+    const { exitCode, stderr } = await warden("confine", "nope");
+    expect([exitCode, stderr]).toEqual([2, expect.stringContaining('no ClusterRole "nope"')]);
+  });
+});
+
+describe("release", () => {
+  test("under Enforce changes nothing, and says what to do", async () => {
+    const before = await roleNamed("chart");
+    const { exitCode, roles } = await warden("release", "chart");
+    expect([exitCode, roles.chart.result]).toEqual([1, "refused"]);
+    expect(roles.chart.detail).toMatch(/exemptRoles.*Warn or Off/);
+    expect(await roleNamed("chart")).toEqual(before);
+  });
+
+  test("restores an exempted role with no interruption, and leaves Helm able to upgrade it", async () => {
+    await cluster.setPolicy(exempting("chart", "backup-reader"));
+    await until(
+      "the exemption",
+      async () => (await warden("release", "chart", "--dry-run")).complete,
+    );
+    const { labels } = (await roleNamed("chart")).metadata;
+    await withoutInterrupting(["chart", "backup-reader", "local"], async () => {
+      await cluster.shell(codeUnder(PAGE, "release").join(""));
+      expect(await warden("release", "chart")).toMatchObject({ exitCode: 0 });
+    });
+    const { rules, metadata } = await roleNamed("chart");
+    expect([rules, metadata.labels, metadata.annotations.note]).toEqual([
+      [rule(READ_VERBS)],
+      labels,
+      "kept",
+    ]);
+    expect(await grantsOf("chart")).toEqual([]);
+
+    await helm("chart", [rule(["get"]), PODS]);
+    expect((await roleNamed("chart")).rules).toEqual([rule(["get"]), PODS]);
+    await helm("chart", [rule(READ_VERBS)]);
+  });
+
+  test("after an uninstall gives each subject its original access, and nobody reads that they never had", async () => {
+    const lending = { labels: { "rbac.authorization.k8s.io/aggregate-to-edit": "true" } };
+    const annotations = { [Annotation.secretReadVerbs]: "get" };
+    await cluster.apply([
+      ...reader("lender", [markerRule(READ_VERBS)], lending),
+      ...reader("committed", [markerRule(["get"])], { annotations }),
+      ...reader("odd", [{ ...markerRule(["get"]), resources: ["secrets", "*"] }]),
+      clusterRole("lister", [markerRule(["list"])], { annotations, labels: { pair: "true" } }),
+      aggregate("pair", "pair"),
+      binding("pair", "pair", ["pair"]),
+      binding("deployer", DEPLOYER_ROLE, ["deployer"]),
+    ]);
+    await until("the grant", () => cluster.can("pair", { ...DB, verb: "list" }));
+    await cluster.settled();
+    await cluster.module.stop();
+    const MutatingWebhooks = defineKind(ADMISSION, "MutatingWebhookConfiguration");
+    for (const kind of [MutatingWebhooks, ValidatingWebhooks, ClusterRoleBindings, ClusterRoles])
+      await cluster.client.delete(kind, { metadata: { name: MODULE_NAME } });
+    await until(
+      "the native policies to go",
+      async () => (await warden("release", "late", "--dry-run")).complete,
+    );
+    expect(await grantsOf("outer")).not.toEqual([]);
+
+    const { exitCode, roles } = await withoutInterrupting(["late", "mixed", "outer"], () =>
+      warden("release", "--all"),
+    );
+    expect(exitCode).toBe(0);
+    expect(Object.values(roles).map(({ name, result }) => `${name} ${result}`)).toEqual([
+      "committed kept",
+      "late released",
+      "lender kept",
+      "lister kept",
+      "mixed released",
+      "odd kept",
+      "part released",
+      `${DEPLOYER_ROLE} kept`,
+    ]);
+    await eventually(async () => expect(await access()).toEqual(original));
+    for (const name of ["late", "mixed", "whole", "outer"])
+      expect(await grantsOf(name)).toEqual([]);
+    expect((await roleNamed("late")).metadata.annotations ?? {}).not.toHaveProperty([
+      Annotation.secretReadVerbs,
+    ]);
+    for (const user of ["deployer", "lender", "committed", "odd"]) await readsSystem(user, false);
+    expect(await cluster.can("committed", DB)).toBe(true);
+    // A role with one part released and one kept has its grants narrowed.
+    expect((await grantsOf("pair"))[0].rules).toEqual([rule(["list"])]);
+  });
+
+  test("releases a committed marker only by name, and the deployer role never", async () => {
+    expect(await warden("release", "committed", DEPLOYER_ROLE)).toMatchObject({
+      exitCode: 1,
+      roles: { committed: { result: "released" }, [DEPLOYER_ROLE]: { result: "kept" } },
+    });
+    await readsSystem("committed", true);
+    await readsSystem("deployer", false);
+  });
+
+  test("needs either names or --all", async () => {
+    expect((await warden("release")).exitCode).toBe(2);
+    expect((await warden("release", "late", "--all")).exitCode).toBe(2);
+  });
+});
