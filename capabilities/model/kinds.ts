@@ -37,6 +37,7 @@ export const ADMISSION = "admissionregistration.k8s.io/v1";
 export const Secrets = defineKind<Secret>("v1", "Secret");
 export const ConfigMaps = defineKind<ConfigMap>("v1", "ConfigMap");
 export const Namespaces = defineKind<Namespace>("v1", "Namespace");
+export const ServiceAccounts = defineKind("v1", "ServiceAccount");
 export const Events = defineKind<Event>("v1", "Event");
 export const Crds = defineKind<Crd>("apiextensions.k8s.io/v1", "CustomResourceDefinition");
 export const ClusterRoles = defineKind<ClusterRole>(RBAC, "ClusterRole");

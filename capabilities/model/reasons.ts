@@ -34,6 +34,7 @@ export const Reason = {
   Refused: "Refused",
   SourceUnavailable: "SourceUnavailable",
   PlaceholderUnfit: "PlaceholderUnfit",
+  Pending: "Pending",
 
   Available: "Available",
   Rotated: "Rotated",

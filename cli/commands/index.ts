@@ -8,3 +8,5 @@ export { verify } from "./verify";
 export { keys } from "./keys";
 export { confine } from "./confine";
 export { release } from "./release";
+export { status } from "./status";
+export { whoCan } from "./who-can";

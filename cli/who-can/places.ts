@@ -1,0 +1,42 @@
+import { Annotation, CopyRole } from "../../capabilities/model/names";
+import {
+  annotationOf,
+  isBeingDeleted,
+  keyOf,
+  type KubeObject,
+  type Metadata,
+} from "../../capabilities/model/objects";
+import { objection } from "../../capabilities/secret-copy/consent";
+import { roleOf } from "../../capabilities/secret-copy/copyable";
+import { type CopyState, planCopies } from "../../capabilities/secret-copy/plan";
+
+export interface Places {
+  /** The other Secrets that hold the value, or are about to. */
+  copies: Metadata[];
+  /** The namespaces in which a new placeholder would be filled. */
+  pullers: string[];
+}
+
+/** A copy that no plan wants has the value until it is pruned, so a claim to be one counts. */
+const claimsValue = (object: KubeObject): boolean =>
+  roleOf(object) === CopyRole.replica || annotationOf(object, Annotation.filled) !== undefined;
+
+export function placesOf(secret: Metadata, state: CopyState | undefined): Places {
+  if (!state) return { copies: [], pullers: [] };
+  const { offers, targets } = planCopies(state);
+  const holders: Metadata[] = [
+    ...targets.filter(({ skip }) => !skip).map(({ place }) => place),
+    ...state.claimants.filter(claimsValue).map(({ metadata }) => metadata),
+    state.source?.metadata ?? state.at,
+  ];
+  const copies = new Map(holders.map(holder => [keyOf(holder), holder]));
+  // An unfilled placeholder has nothing of the source that it names.
+  if (!copies.delete(keyOf(secret))) return { copies: [], pullers: [] };
+
+  const own = offers.find(({ origin }) => origin === undefined);
+  const pullers = state.namespaces
+    .filter(namespace => own?.terms.pull.has(namespace) && !isBeingDeleted(namespace))
+    .filter(namespace => !objection(namespace, state.at.namespace, "placeholder", state.policy))
+    .map(({ metadata }) => metadata.name);
+  return { copies: [...copies.values()], pullers };
+}
