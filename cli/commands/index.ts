@@ -10,3 +10,4 @@ export { confine } from "./confine";
 export { release } from "./release";
 export { status } from "./status";
 export { whoCan } from "./who-can";
+export { migrate } from "./migrate";

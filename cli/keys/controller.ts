@@ -20,7 +20,7 @@ export interface Controller {
 /** What the release manifest and the charts call the controller, its pods and its image. */
 const CONTROLLER_NAME = /^sealed-secrets(-controller)?$/;
 
-const imageName = (image = ""): string =>
+export const imageName = (image = ""): string =>
   image
     .split("/")
     .at(-1)!

@@ -1,0 +1,222 @@
+import { readFileSync } from "node:fs";
+import fc from "fast-check";
+import { Secrets } from "../../capabilities/model/kinds";
+import { NameList } from "../../capabilities/model/name-list";
+import { compilePolicy } from "../../capabilities/model/secret-policy";
+import { InvalidInput } from "../../capabilities/model/text";
+import { reflectorGlobs, replicatorGlobs } from "../../cli/migrate/patterns";
+import { planMigration } from "../../cli/migrate/plan";
+import { both } from "../../cli/migrate/reach";
+import { asOld } from "../../cli/migrate/survey";
+import { TOOLS } from "../../cli/migrate/tools";
+import { translate } from "../../cli/migrate/translate";
+import { ours, version } from "../support/copies";
+import { secret } from "../support/objects";
+import { pushedByReplicator, reflection, reflector, replicator } from "../support/old-tools";
+import { plant } from "../support/planted";
+
+const [REFLECTOR, REPLICATOR] = TOOLS;
+const policy = compilePolicy();
+
+function unlessRefused<T>(attempt: () => T) {
+  try {
+    return attempt();
+  } catch (error) {
+    if (!(error instanceof InvalidInput)) throw error;
+  }
+}
+const wordsOf = (length: number): string[] =>
+  length === 0
+    ? [""]
+    : wordsOf(length - 1).flatMap(word => [..."ab-"].map(letter => word + letter));
+const NAMES = [1, 2, 3, 4, 5].flatMap(wordsOf);
+const joined = (parts: string[], maxLength: number) =>
+  fc.array(fc.constantFrom(...parts), { minLength: 1, maxLength }).map(picked => picked.join(""));
+
+describe("a regex", () => {
+  const regexes = joined(
+    [..."aabb-.|?*^$", ".*", ".+", "[ab]", "[^a]", "(a|ab)", "(b|.*a)", "(-|)", "\\w"],
+    5,
+  );
+  const strict = (regex: string) =>
+    `${regex.startsWith("^") ? "" : "^"}${regex}${regex.endsWith("$") ? "" : "$"}`;
+
+  test.each([
+    ["reflector", reflectorGlobs, (regex, name) => new RegExp(regex).exec(name)?.[0] === name],
+    ["replicator", replicatorGlobs, (regex, name) => new RegExp(strict(regex)).test(name)],
+  ])("of %s becomes globs that match the same names, or is refused", (_, globsOf, matches) => {
+    let translated = 0;
+    const property = fc.property(regexes, regex => {
+      const list = unlessRefused(() => new NameList(globsOf(regex)));
+      if (!list) return true;
+      translated++;
+      return NAMES.every(name => list.has(name) === matches(regex, name));
+    });
+    fc.assert(property, { seed: 1, numRuns: 1500 });
+    expect(translated).toBeGreaterThan(400);
+  });
+
+  test("is translated as the docs' table says", () => {
+    const page = readFileSync("docs/migrating.md", "utf8");
+    const [, , ...rows] = page.slice(page.indexOf("| Regex")).split("\n\n")[0].split("\n");
+    expect(rows.length).toBeGreaterThan(4);
+    for (const row of rows) {
+      const [regex, ...expected] = row
+        .split(/(?<!\\)\|/)
+        .slice(1, -1)
+        .map(cell => cell.replace(/[`\\ ]/g, ""));
+      const actual = [reflectorGlobs, replicatorGlobs].map(
+        of => unlessRefused(() => of(regex).join()) ?? "none",
+      );
+      expect([regex, actual]).toEqual([regex, expected]);
+    }
+  });
+
+  test.each([
+    "*",
+    "(a",
+    "a)",
+    "[z-a]",
+    "(?!kube).*",
+    "Team",
+    "a{2}",
+    "[0-9]".repeat(9),
+    "(".repeat(9999),
+    "dev|dev-2",
+  ])("that globs cannot say is refused (%#)", regex =>
+    expect(() => reflectorGlobs(regex)).toThrow(InvalidInput),
+  );
+});
+
+test("two lists give exactly the names that they have in common, or are refused", () => {
+  const lists = fc.array(joined([..."aab-*?"], 3), { minLength: 1, maxLength: 2 });
+  let translated = 0;
+  const property = fc.property(lists, lists, (a, b) => {
+    const common = unlessRefused(() => both({ globs: a }, { globs: b }).globs);
+    if (!common) return true;
+    translated++;
+    const [inA, inB, inBoth] = [a, b, common].map(globs => new NameList(globs));
+    return NAMES.every(name => inBoth.has(name) === (inA.has(name) && inB.has(name)));
+  });
+  fc.assert(property, { seed: 1, numRuns: 600 });
+  expect(translated).toBeGreaterThan(300);
+});
+
+const allowed = (settings: object = {}) =>
+  reflector({ "reflection-allowed": " True ", ...settings });
+const auto = (settings: object = {}) => allowed({ "reflection-auto-enabled": "true", ...settings });
+const translation = (annotations: object) => {
+  const tool = Object.keys(annotations)[0].startsWith("reflector") ? REFLECTOR : REPLICATOR;
+  return translate(secret("home", "db", { annotations }), tool, policy);
+};
+
+describe("a source's annotations", () => {
+  test.each([
+    [allowed(), { allowNamespaces: "*" }],
+    [auto({ "reflection-auto-namespaces": "" }), { allowNamespaces: "*", toNamespaces: "*" }],
+    [auto({ "reflection-auto-namespaces": " , " }), { allowNamespaces: "*" }],
+    [allowed({ "reflection-allowed-namespaces": " a ,\r\n b,\n" }), { allowNamespaces: "a,b" }],
+    [
+      auto({
+        "reflection-allowed-namespaces": "t-.*",
+        "reflection-auto-namespaces-selector": "env=prod",
+      }),
+      { allowNamespaces: "t-*", toNamespaces: "t-*", toSelector: "env=prod" },
+    ],
+    [
+      auto({
+        "reflection-allowed-namespaces-selector": "a",
+        "reflection-auto-namespaces-selector": "b",
+      }),
+      { allowSelector: "a", toSelector: "a,b" },
+    ],
+    [replicator({ "replicate-to-matching": "env in (a, b)" }), { toSelector: "env in (a, b)" }],
+    [replicator({ "replicate-to": ".*", "replicate-to-matching": "a" }), { toNamespaces: "*" }],
+    [replicator({ "replicate-to": "a", "replication-allowed": "true" }), { toNamespaces: "a" }],
+    [
+      replicator({ "replicate-to": "a", "replication-allowed-namespaces": ".*" }),
+      { toNamespaces: "a" },
+    ],
+  ])("%j become %j", (annotations, expected) =>
+    expect(translation(annotations)).toEqual(ours(expected)),
+  );
+
+  test.each([
+    [replicator({ "replicate-to": "a", "replicate-to-matching": "b" }), "either is enough"],
+    [replicator({ "replicate-to-matching": "a=b," }), "empty entry"],
+    [replicator({ "replicate-to": "a\nb" }), "no globs"],
+    [replicator({ "replication-allowed": "true" }), "names no namespace"],
+    [
+      auto({ "reflection-allowed-namespaces": "a.*", "reflection-auto-namespaces": ".*b" }),
+      "in common",
+    ],
+    [{ ...allowed(), ...reflection("x/y") }, "itself a copy"],
+    [{ ...allowed(), ...ours({ toName: "other" }) }, "already has another"],
+  ])("%j are refused", (annotations, cause) =>
+    expect(() => translation(annotations)).toThrow(cause),
+  );
+});
+
+describe("a plan", () => {
+  const namespaces = new Map(
+    ["a", "b", "closed", "kube-system"].map(name => [
+      name,
+      { metadata: { name, annotations: name === "closed" ? ours({ acceptFrom: "!home" }) : {} } },
+    ]),
+  );
+  const plan = (tool, ...objects) =>
+    planMigration(
+      Secrets,
+      objects.map(object => asOld(object, tool)),
+      { tool, policy, namespaces },
+    );
+  const pushing = (home = "home", rest = {}) =>
+    secret(home, "db", { annotations: replicator({ "replicate-to": ".*" }), ...rest });
+  const pushed = (namespace: string, rest = {}) =>
+    secret(namespace, "db", { annotations: pushedByReplicator(), ...rest });
+
+  test.each([
+    [pushed("a", { data: plant({ password: "v1", own: "x" }) }), "lose its own own"],
+    [pushed("a", { type: "example.com/other" }), "another type"],
+    [pushed("a", { immutable: true, data: version("old") }), "immutable"],
+    [pushed("closed"), "excludes home"],
+  ])("moves no part of a source if a copy would be lost or replaced (%#)", (copy, cause) => {
+    expect(plan(REPLICATOR, pushing(), pushed("b"), copy)).toMatchObject({
+      moves: [],
+      strays: [],
+      untranslatable: [{ name: "home/db", cause: expect.stringContaining(cause) }],
+    });
+  });
+
+  test("believes no claim from a namespace that the source does not ask for", () => {
+    const source = secret("home", "db", {
+      annotations: auto({ "reflection-allowed-namespaces": "a" }),
+    });
+    const forged = ["True", "False"].map(how =>
+      secret("b", "db", { annotations: reflection("home/db", how) }),
+    );
+    expect(plan(REFLECTOR, source, ...forged)).toMatchObject({
+      moves: [{ adoptions: [], consent: [], unasked: ["a"] }],
+      strays: [{ name: "b/db" }, { name: "b/db" }],
+    });
+  });
+
+  test("opens a protected namespace only if it holds a copy today", () => {
+    expect(plan(REPLICATOR, pushing(), pushed("a")).moves[0].consent).toEqual(["a"]);
+    expect(plan(REPLICATOR, pushing(), pushed("kube-system")).moves[0].consent).toEqual([
+      "kube-system",
+    ]);
+  });
+
+  test("gives a nameless copy to the source whose data it has, and to none if that is unclear", () => {
+    const rivals = [pushing("one"), pushing("two", { data: version("v2") })];
+    const { moves } = plan(REPLICATOR, ...rivals, pushed("a", { data: version("v2") }));
+    expect(moves.map(({ adoptions }) => adoptions.length)).toEqual([0, 1]);
+    expect(plan(REPLICATOR, ...rivals, pushed("a", { data: version("v3") })).moves).toEqual([]);
+  });
+
+  test("refuses what is never copied", () => {
+    const token = pushing("home", { type: "kubernetes.io/service-account-token" });
+    expect(plan(REPLICATOR, token).untranslatable[0].cause).toContain("never copied");
+  });
+});
