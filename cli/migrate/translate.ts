@@ -1,10 +1,9 @@
-import { Annotation, CopyRole, Label } from "../../capabilities/model/names";
+import { Annotation, CopyRole, Label, SOURCE_ANNOTATIONS } from "../../capabilities/model/names";
 import { annotationOf, type KubeObject } from "../../capabilities/model/objects";
 import type { Policy } from "../../capabilities/model/secret-policy";
 import { InvalidInput } from "../../capabilities/model/text";
 import { roleOf } from "../../capabilities/secret-copy/copyable";
 import { isNeverKept } from "../../capabilities/secret-copy/offers";
-import { SOURCE_ANNOTATIONS } from "../../capabilities/secret-copy/terms";
 import type { Reach } from "./reach";
 import type { Tool } from "./tools";
 
