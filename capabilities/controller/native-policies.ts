@@ -19,6 +19,8 @@ type Specified = KubeObject & { spec: object };
 
 /** Keeps ValidatingAdmissionPolicies and their bindings as described, and says which hold. */
 export class NativePolicies {
+  readonly #listeners: (() => void)[] = [];
+
   static async follow(engine: Engine, names: string[]): Promise<NativePolicies> {
     const keep = <T extends KubeObject>(object: T): T | undefined =>
       names.includes(object.metadata.name) ? object : undefined;
@@ -35,9 +37,11 @@ export class NativePolicies {
     private readonly bindings: Cache<AdmissionPolicyBinding>,
   ) {}
 
+  /** Calls the listener for each change, our own included: a binding that we make puts a check in force. */
   onChange(listener: () => void): void {
-    this.policies.subscribe(listener);
-    this.bindings.subscribe(listener);
+    this.#listeners.push(listener);
+    this.policies.onChange(listener);
+    this.bindings.onChange(listener);
   }
 
   actionOf(name: string): NativePolicy["action"] {
@@ -92,13 +96,17 @@ export class NativePolicies {
       labels: { [Label.managedBy]: PRODUCT },
       ownerReferences,
     };
-    if (!live) return cache.wrote(await this.client.apply(kind, { ...wanted, metadata }));
+    const wrote = (object: T): void => {
+      cache.wrote(object);
+      this.#listeners.forEach(listener => listener());
+    };
+    if (!live) return wrote(await this.client.apply(kind, { ...wanted, metadata }));
     // What the bundle installed is the bundle's: an outgoing watcher must not undo an upgrade.
     if (!isOurs(live)) return;
     if (equals([live.spec, live.metadata.ownerReferences], [wanted.spec, ownerReferences])) return;
     // Replaced, not applied: an apply would leave in place a field that someone else added.
     const replacement = { ...wanted, metadata: { ...live.metadata, ownerReferences } };
-    cache.wrote(await this.client.replace(kind, replacement));
+    wrote(await this.client.replace(kind, replacement));
   }
 }
 
