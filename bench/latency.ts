@@ -1,3 +1,4 @@
+import { range, xprod } from "ramda";
 import { Secrets } from "../capabilities/model/kinds";
 import { ControlPlane } from "../scripts/sandbox/control-plane";
 import { type Figure, percentile, timed } from "./figure";
@@ -17,19 +18,17 @@ export async function latency(): Promise<Figure[]> {
         [plane, ours],
         [bare, theirs],
       ] as const;
-      for (let n = -WARM_UP; n < SECRETS; n++) {
+      for (const [n, write] of xprod(range(-WARM_UP, SECRETS), ["create", "replace"] as const)) {
         const metadata = {
           namespace: "default",
           name: `clean${n}`,
           labels: { app: "shop" },
           annotations: { note: "hello" },
         };
-        for (const write of ["create", "replace"] as const) {
-          for (const [{ client }, times] of n % 2 === 0 ? sides : sides.toReversed()) {
-            const secret = { metadata, data: randomData() };
-            const time = await timed(() => client[write](Secrets, secret));
-            if (n >= 0) times.push(time);
-          }
+        for (const [{ client }, times] of n % 2 === 0 ? sides : sides.toReversed()) {
+          const secret = { metadata, data: randomData() };
+          const time = await timed(() => client[write](Secrets, secret));
+          if (n >= 0) times.push(time);
         }
       }
       return Object.entries({ median: 0.5, p99: 0.99 }).map(([name, share]) => ({

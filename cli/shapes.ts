@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { quote } from "../capabilities/model/text";
 import { isRecord, type Path } from "./documents";
 

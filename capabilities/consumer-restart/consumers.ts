@@ -1,5 +1,5 @@
 import { createHmac } from "node:crypto";
-import { z } from "zod";
+import * as z from "zod";
 import { digestOf } from "../model/content";
 import { Annotation, CopyRole, Label } from "../model/names";
 import {

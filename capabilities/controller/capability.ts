@@ -1,6 +1,6 @@
 import type { EventEmitter } from "node:events";
 import { Capability } from "pepr";
-import type { z } from "zod";
+import type * as z from "zod";
 import type { Cache } from "../cluster/cache";
 import type { Client } from "../cluster/client";
 import type { Kind } from "../model/kinds";

@@ -1,5 +1,5 @@
 import { mergeAll } from "ramda";
-import { z } from "zod";
+import * as z from "zod";
 import { literal } from "../model/cel";
 import { readyColumns } from "../model/conditions";
 import { defineCrd, validations } from "../model/crd";

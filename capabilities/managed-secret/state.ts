@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { Annotation } from "../model/names";
 import { annotationOf, type Secret } from "../model/objects";
 

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { Crds, type Kind, typed } from "./kinds";
 import { VERSION } from "./names";
 import type { Crd } from "./objects";

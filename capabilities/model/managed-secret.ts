@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { statusFields } from "./conditions";
 import { defineKind } from "./kinds";
 import { Limit } from "./limits";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { readyColumns, statusFields } from "./conditions";
 import { defineCrd, validations } from "./crd";
 import { defineKind } from "./kinds";

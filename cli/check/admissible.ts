@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { Kind } from "../../capabilities/model/kinds";
 import type { KubeObject } from "../../capabilities/model/objects";
 import type { Policy } from "../../capabilities/model/secret-policy";

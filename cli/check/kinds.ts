@@ -1,5 +1,5 @@
 import { map } from "ramda";
-import { z } from "zod";
+import * as z from "zod";
 import { judgeAnnotations } from "../../capabilities/annotation-guard/judge";
 import { ClusterRoles, ConfigMaps, Namespaces, Secrets } from "../../capabilities/model/kinds";
 import type { ClusterRole, Secret } from "../../capabilities/model/objects";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { planMount } from "../../capabilities/managed-secret/admit-mount";
 import { externalsOf } from "../../capabilities/managed-secret/declaration";
 import { MANAGERS, missingSetting } from "../../capabilities/managed-secret/managers";

@@ -1,7 +1,7 @@
 import { formatPatch, structuredPatch } from "diff";
 import { assocPath, equals } from "ramda";
 import type { ParsedNode } from "yaml";
-import { z } from "zod";
+import * as z from "zod";
 import { keyOf } from "../../capabilities/model/objects";
 import type { Policy } from "../../capabilities/model/secret-policy";
 import { InvalidInput } from "../../capabilities/model/text";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { Client } from "../../capabilities/cluster/client";
 import { hasCode } from "../../capabilities/cluster/errors";
 import { defineKind } from "../../capabilities/model/kinds";

@@ -1,5 +1,5 @@
 /** What each form of a values file's secret means. No message here repeats a value. */
-import { z } from "zod";
+import * as z from "zod";
 import { MANAGERS, managerNamed } from "../../capabilities/managed-secret/managers";
 import type { Manager } from "../../capabilities/managed-secret/managers/manager";
 import { Limit } from "../../capabilities/model/limits";

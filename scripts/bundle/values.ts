@@ -1,6 +1,6 @@
 import { mergeAll } from "ramda";
 import { Document, isScalar, visit } from "yaml";
-import { z } from "zod";
+import * as z from "zod";
 import type { WardenCapability } from "../../capabilities/controller/capability";
 import { policySpecSchema } from "../../capabilities/model/secret-policy";
 import { RESOURCES } from "./pods";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { defineKind } from "../../model/kinds";
 import { Limit } from "../../model/limits";
 import { DATA_KEY } from "../../model/syntax";
