@@ -4,6 +4,7 @@ import { conditionOf, isReady } from "../../capabilities/model/conditions";
 import type { Policy, SecretPolicy } from "../../capabilities/model/secret-policy";
 import { NAMESPACE_NAME } from "../../capabilities/model/syntax";
 import { count, InvalidInput, quote } from "../../capabilities/model/text";
+import { timeoutOption } from "../arguments";
 import { implement, type Report, type Session } from "../command";
 import { listExternalSecrets } from "../external-secrets/model";
 import { paragraphs, table } from "../output";
@@ -15,7 +16,7 @@ import { type Check, checked, Trial } from "../verify/trial";
 
 interface Options {
   namespace?: string;
-  timeout: string;
+  timeout: number;
 }
 
 export function verify(program: Command): void {
@@ -23,18 +24,13 @@ export function verify(program: Command): void {
     .command("verify")
     .description("prove the guard, confinement and copying on the cluster, with synthetic data")
     .option("-n, --namespace <name>", "where to try the Secrets (default: the context's)")
-    .option("--timeout <seconds>", "how long to wait for each grant, copy or deletion", "60");
+    .addOption(timeoutOption("each grant, copy or deletion", 60));
   implement<Options>(command, { examples: ["verify", "verify -n team-a -o json"], run });
 }
 
 const IN_FORCE = "the SecretPolicy is in force";
 
 async function run(session: Session, options: Options): Promise<Report> {
-  const seconds = Number(/^(\d+)s?$/.exec(options.timeout)?.[1]);
-  if (!seconds)
-    throw new InvalidInput(
-      `--timeout is ${quote(options.timeout)}; give whole seconds, such as 60`,
-    );
   const { client } = session;
   const { namespace = client.connection.namespace } = options;
   if (!NAMESPACE_NAME.test(namespace)) {
@@ -48,7 +44,7 @@ async function run(session: Session, options: Options): Promise<Report> {
       IN_FORCE,
       !isReady(object) && (conditionOf(object, "Ready")?.message ?? "no watcher has seen it"),
     ),
-    ...(await tryOut(session, new Trial(client, namespace, seconds), policy)),
+    ...(await tryOut(session, new Trial(client, namespace, options.timeout), policy)),
   ];
   const since = enforcedSince(object);
   if (!since)
