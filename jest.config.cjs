@@ -7,7 +7,8 @@ const shared = {
 };
 
 module.exports = {
-  maxWorkers: 2,
+  // More than there are cores: the integration tests mostly wait.
+  maxWorkers: 3,
   testTimeout: 240_000,
   projects: [
     {
