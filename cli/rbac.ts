@@ -8,7 +8,12 @@ import {
 } from "../capabilities/model/kinds";
 import { type Binding, type ClusterRole, keyOf, type Role } from "../capabilities/model/objects";
 import { InvalidInput, quote } from "../capabilities/model/text";
-import { type Grant, grantName, isGrantName } from "../capabilities/read-confinement/grants";
+import {
+  type Grant,
+  grantName,
+  isGrantName,
+  ownsGrants,
+} from "../capabilities/read-confinement/grants";
 import { holdersOf } from "./audit/roles";
 
 /** A cluster's roles and bindings at one moment. */
@@ -40,7 +45,7 @@ export class Rbac {
     this.#holders = new Map(
       clusterRoles.map(role => [role.metadata.name, holdersOf(role, aggregates)]),
     );
-    this.#owners = new Map(bindings.filter(canOwnGrants).map(owner => [grantName(owner), owner]));
+    this.#owners = new Map(bindings.filter(ownsGrants).map(owner => [grantName(owner), owner]));
     this.#byNamespace = new Map(
       Object.entries(groupBy(({ metadata }) => metadata.namespace ?? "", bindings)),
     );
@@ -79,7 +84,7 @@ export class Rbac {
 
   bindingsTo({ metadata }: ClusterRole): Binding[] {
     return this.bindings.filter(
-      binding => binding.roleRef.name === metadata.name && canOwnGrants(binding),
+      binding => binding.roleRef.name === metadata.name && ownsGrants(binding),
     );
   }
 
@@ -106,6 +111,3 @@ export class Rbac {
     this.#grants.set(name, grants.set(namespace, { ...grants.get(namespace), ...part }));
   }
 }
-
-const canOwnGrants = ({ roleRef, metadata }: Binding): boolean =>
-  roleRef.kind === ClusterRoles.kind && !(metadata.namespace && isGrantName(metadata.name));

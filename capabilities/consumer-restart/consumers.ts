@@ -1,7 +1,7 @@
 import { createHmac } from "node:crypto";
 import * as z from "zod";
 import { digestOf } from "../model/content";
-import { Annotation, CopyRole, Label } from "../model/names";
+import { Annotation, Label } from "../model/names";
 import {
   annotationOf,
   type KubeObject,
@@ -10,13 +10,13 @@ import {
   type PodTemplate,
   type Secret,
 } from "../model/objects";
+import { isCopy } from "../model/secret-sorts";
 
 export const wantsRestarts = (workload: KubeObject): boolean =>
   annotationOf(workload, Annotation.restartOnChange)?.trim().toLowerCase() === "true";
 
 export const isWrittenByUs = (secret: KubeObject): boolean =>
-  labelOf(secret, Label.managedSecret) !== undefined ||
-  ([CopyRole.replica, CopyRole.placeholder] as unknown[]).includes(labelOf(secret, Label.copy));
+  labelOf(secret, Label.managedSecret) !== undefined || isCopy(secret);
 
 /** The names of the Secrets that the pods use by env or volume. */
 export function secretsUsedBy({ spec }: PodTemplate): string[] {

@@ -10,8 +10,9 @@ import {
   keyOf,
   type KubeObject,
   type Ref,
-  refOf,
   type Workload,
+  kindKey,
+  parseKindKey,
 } from "../model/objects";
 import { Reason } from "../model/reasons";
 import { someOf } from "../model/text";
@@ -50,12 +51,12 @@ export async function watchConsumers(watcher: Watcher): Promise<void> {
     WORKLOAD_KINDS.map(kind => watcher.engine.follow(kind, { keep, index, pageSize: 100 })),
   );
   const queueKey = ({ kind }: Consumers, { metadata }: Consumer): string =>
-    `${kind.kind} ${keyOf(metadata)}`;
+    kindKey(kind.kind, metadata);
   const firstChange = new Map<string, number>();
   const queue = watcher.engine.queue(key => {
     firstChange.delete(key);
-    const [kind, at = ""] = key.split(" ");
-    return reconcile(caches.find(cache => cache.kind.kind === kind)!, refOf(at), watcher);
+    const { kind, at } = parseKindKey(key);
+    return reconcile(caches.find(cache => cache.kind.kind === kind)!, at, watcher);
   });
 
   for (const cache of caches) {

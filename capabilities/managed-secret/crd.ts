@@ -10,7 +10,6 @@ import {
   KEY_NAME_RULE,
   KEY_PAIRS,
   ManagedSecrets,
-  RESERVED_TYPES,
   specSchema,
   statusSchema,
   Suffix,
@@ -24,6 +23,7 @@ import {
   VALUE_ANNOTATIONS,
   SOURCE_ANNOTATIONS,
 } from "../model/names";
+import { RESERVED_TYPES } from "../model/secret-sorts";
 import { DATA_KEY, METADATA_KEY } from "../model/syntax";
 import { EXTERNAL_MANAGERS, MANAGERS } from "./managers";
 

@@ -10,7 +10,8 @@ import {
   keyOf,
   type KubeObject,
   type Ref,
-  refOf,
+  kindKey,
+  parseKindKey,
 } from "../model/objects";
 import { Reason } from "../model/reasons";
 import { planMount } from "./admit-mount";
@@ -48,11 +49,11 @@ export async function watchMounts(context: Context): Promise<void> {
     MUTABLE_WORKLOADS.map((kind: Kind) => engine.follow(kind, { metadataOnly: true, keep, index })),
   );
   const queue = engine.queue(key => {
-    const [kindName, at = ""] = key.split(" ");
-    return keepMount(context, MUTABLE_WORKLOADS.find(({ kind }) => kind === kindName)!, refOf(at));
+    const { kind: kindName, at } = parseKindKey(key);
+    return keepMount(context, MUTABLE_WORKLOADS.find(({ kind }) => kind === kindName)!, at);
   });
   const wake = ({ kind }: Cache<KubeObject>, { metadata }: KubeObject): void =>
-    queue.add(`${kind.kind} ${keyOf(metadata)}`);
+    queue.add(kindKey(kind.kind, metadata));
   const wakeAll = (): void => caches.forEach(cache => cache.all().forEach(one => wake(cache, one)));
 
   for (const cache of caches) {

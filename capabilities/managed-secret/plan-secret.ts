@@ -1,10 +1,11 @@
 import { equals, isEmpty, omit } from "ramda";
 import type { Standing } from "../model/conditions";
-import { type ManagedSecret, RESERVED_TYPES } from "../model/managed-secret";
-import { Annotation, CopyRole, Label } from "../model/names";
+import { type ManagedSecret } from "../model/managed-secret";
+import { Annotation, Label } from "../model/names";
 import { isBeingDeleted, labelOf, ownValue, type Secret } from "../model/objects";
 import { Reason } from "../model/reasons";
 import { isSealingKey } from "../model/sealing-key";
+import { RESERVED_TYPES, isCopy } from "../model/secret-sorts";
 import { quote, shortHash, someOf } from "../model/text";
 import { fault } from "./fault";
 import { planKeys } from "./plan-keys";
@@ -25,9 +26,7 @@ export function frozen({ metadata }: Secret, keys: string[]): Standing {
 /** Why the Secret that has the resource's name cannot be written, if it cannot. */
 export function obstacleIn(secret: Secret, { spec }: ManagedSecret): Standing | undefined {
   const { name, namespace } = secret.metadata;
-  const role = labelOf(secret, Label.copy);
-  const isCopy = role === CopyRole.replica || role === CopyRole.placeholder;
-  if (isCopy || isSealingKey(secret) || RESERVED_TYPES.includes(secret.type ?? "")) {
+  if (isCopy(secret) || isSealingKey(secret) || RESERVED_TYPES.includes(secret.type ?? "")) {
     return fault(
       Reason.Conflict,
       `Secret ${name} is a copy, a token, a Helm release or a sealing key, and cannot be ` +

@@ -13,13 +13,6 @@ export const KEY_PAIRS = ["ed25519", "rsa"] as const;
 /** What follows a key's name in the names of the keys that come with it. */
 export const Suffix = { publicHalf: ".pub", previous: ".previous" } as const;
 
-/** Types whose content Kubernetes or Helm acts on. They are neither made nor adopted. */
-export const RESERVED_TYPES = [
-  "kubernetes.io/service-account-token",
-  "bootstrap.kubernetes.io/token",
-  "helm.sh/release.v1",
-];
-
 /** A key becomes a file's name, and the kubelet keeps those that start with ".." for itself. */
 export const isKeyName = (key: string): boolean =>
   DATA_KEY.test(key) && key.length <= Limit.managedKeyLength && !/^\.($|\.)/.test(key);

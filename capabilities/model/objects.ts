@@ -63,3 +63,11 @@ export const ownValue = <V>(map: Record<string, V> | undefined, key: string): V 
 
 export const isBeingDeleted = (object: KubeObject): boolean =>
   Boolean(object.metadata.deletionTimestamp);
+
+/** `KIND NAMESPACE/NAME`: a queue's key where it holds objects of several kinds. */
+export const kindKey = (kind: string, at: Ref): string => `${kind} ${keyOf(at)}`;
+
+export function parseKindKey(key: string): { kind: string; at: Ref } {
+  const [kind = "", at = ""] = key.split(" ");
+  return { kind, at: refOf(at) };
+}

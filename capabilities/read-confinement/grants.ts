@@ -1,5 +1,12 @@
 import { intersection } from "ramda";
-import { ClusterRoleBindings, type Kind, ownedBy, RoleBindings, Roles } from "../model/kinds";
+import {
+  ClusterRoleBindings,
+  ClusterRoles,
+  type Kind,
+  ownedBy,
+  RoleBindings,
+  Roles,
+} from "../model/kinds";
 import { GRANT_PREFIX, Label } from "../model/names";
 import {
   type Binding,
@@ -59,6 +66,9 @@ export const grantName = (binding: KubeObject): string =>
   GRANT_PREFIX + shortHash(keyOf(binding.metadata));
 
 export const isGrantName = (name: string): boolean => name.startsWith(GRANT_PREFIX);
+
+export const ownsGrants = ({ roleRef, metadata }: Binding): boolean =>
+  roleRef.kind === ClusterRoles.kind && !(metadata.namespace && isGrantName(metadata.name));
 
 /** The Secret rules that a binding to this role is granted: what is marked and not given anyway. */
 export function grantedRules(role: ClusterRole, policy: Policy | undefined): Rule[] {

@@ -3,7 +3,7 @@ import type { Cache } from "../cluster/cache";
 import type { Engine } from "../controller/engine";
 import { ClusterRoleBindings, ClusterRoles, RoleBindings, Roles } from "../model/kinds";
 import type { Binding, ClusterRole, KubeObject, Role } from "../model/objects";
-import { type Grant, grantName, isGrantName } from "./grants";
+import { type Grant, grantName, isGrantName, ownsGrants } from "./grants";
 import { isPreparing } from "./judge";
 import { isMarker } from "./rules";
 
@@ -28,9 +28,6 @@ export function grantsTouchedBy(binding: Binding): string[] {
   const parts = [binding.metadata.name, binding.roleRef.name].filter(isGrantName);
   return [...parts, ...(ownsGrants(binding) ? [grantName(binding)] : [])];
 }
-
-const ownsGrants = ({ roleRef, metadata }: Binding): boolean =>
-  roleRef.kind === ClusterRoles.kind && !(metadata.namespace && isGrantName(metadata.name));
 
 /** The marked roles, the bindings to ClusterRoles, and the grants that exist. */
 export class RbacState {

@@ -1,8 +1,9 @@
 import { type Content, digestOf } from "../model/content";
 import { ConfigMaps, type Kind, Secrets } from "../model/kinds";
-import { Annotation, CopyRole, Label } from "../model/names";
-import { annotationOf, type KubeObject, labelOf, type Ref } from "../model/objects";
+import { Annotation, CopyRole } from "../model/names";
+import { annotationOf, type KubeObject, type Ref } from "../model/objects";
 import { isSealingKey } from "../model/sealing-key";
+import { isCopy, RESERVED_SORTS, roleOf } from "../model/secret-sorts";
 import { isObjectName, NAMESPACE_NAME } from "../model/syntax";
 
 /** A Secret or a ConfigMap. */
@@ -17,12 +18,6 @@ export interface Held extends Copyable {
 }
 
 export const COPYABLE_KINDS: Kind<Copyable>[] = [Secrets, ConfigMaps];
-
-export const roleOf = (object: KubeObject | undefined): string | undefined =>
-  labelOf(object, Label.copy);
-
-export const isCopy = (object: KubeObject): boolean =>
-  roleOf(object) === CopyRole.replica || roleOf(object) === CopyRole.placeholder;
 
 /** Labelled, well or badly, to be copied. */
 export const isLabelledSource = (object: KubeObject): boolean =>
@@ -45,19 +40,13 @@ export function claimedSource(object: KubeObject): Required<Ref> | undefined {
   return isValid ? { namespace, name } : undefined;
 }
 
-const UNCOPIED_TYPES = new Map([
-  ["kubernetes.io/service-account-token", "a service-account token"],
-  ["bootstrap.kubernetes.io/token", "a bootstrap token"],
-  ["helm.sh/release.v1", "a Helm release"],
-]);
-
 /** What the object is, if it is of a sort that is never copied. */
 export function neverCopied(object: Copyable): string | undefined {
   if (isCopy(object) || annotationOf(object, Annotation.copyFrom) !== undefined)
     return "itself a copy";
   if (isSealingKey(object)) return "a sealing key";
   if (object.metadata.name.startsWith("sh.helm.release.")) return "a Helm release";
-  return UNCOPIED_TYPES.get(object.type ?? "");
+  return RESERVED_SORTS.get(object.type ?? "");
 }
 
 const base64 = (text: string): string => Buffer.from(text).toString("base64");

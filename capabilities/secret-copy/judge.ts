@@ -9,10 +9,11 @@ import {
 import { Reason } from "../model/reasons";
 import type { SecretCopy } from "../model/secret-copy";
 import type { Policy } from "../model/secret-policy";
+import { roleOf } from "../model/secret-sorts";
 import { InvalidInput, quote } from "../model/text";
 import { allow, refuse, type Verdict, warn, type Write } from "../model/verdict";
 import { acceptedBy } from "./consent";
-import { claimedSource, type Copyable, isLabelledSource, roleOf } from "./copyable";
+import { claimedSource, type Copyable, isLabelledSource } from "./copyable";
 import { isNeverKept, offersOf } from "./offers";
 import { termsOfResource } from "./terms";
 

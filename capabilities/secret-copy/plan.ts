@@ -3,8 +3,9 @@ import { isBeingDeleted, keyOf, type KubeObject, type Namespace, type Ref } from
 import { Reason } from "../model/reasons";
 import type { SecretCopy } from "../model/secret-copy";
 import type { Policy } from "../model/secret-policy";
+import { roleOf } from "../model/secret-sorts";
 import { objection } from "./consent";
-import { type Copyable, type Held, roleOf } from "./copyable";
+import { type Copyable, type Held } from "./copyable";
 import { type Hindrance, type Offer, offersOf, type Problem } from "./offers";
 import { copyStep, emptyStep, fillStep, type Step } from "./shape";
 

@@ -4,10 +4,11 @@ import type { Cache } from "../cluster/cache";
 import type { Watcher } from "../controller/capability";
 import { type Kind, Namespaces } from "../model/kinds";
 import { Label } from "../model/names";
-import { keyOf, type Ref, refOf } from "../model/objects";
+import { keyOf, type Ref, refOf, kindKey, parseKindKey } from "../model/objects";
 import { SecretCopies, type SecretCopy } from "../model/secret-copy";
 import type { Policy } from "../model/secret-policy";
-import { claimedSource, type Copyable, type Held, hold, isCopy } from "./copyable";
+import { isCopy } from "../model/secret-sorts";
+import { claimedSource, type Copyable, type Held, hold } from "./copyable";
 import { NamedWatches } from "./named-watches";
 import type { CopyState } from "./plan";
 
@@ -16,16 +17,13 @@ const WATCHED_CONFLICTS = 100;
 /** A page of the largest objects is about 70 MB of JSON. */
 const PAGE_SIZE = 50;
 
-/** A queue key: `Secret NAMESPACE/NAME`. */
-export const sourceKey = (kind: string, at: Ref): string => `${kind} ${keyOf(at)}`;
-export const placeOfKey = (key: string): Required<Ref> =>
-  refOf(key.slice(key.indexOf(" ") + 1)) as Required<Ref>;
+export const placeOfKey = (key: string): Required<Ref> => parseKindKey(key).at as Required<Ref>;
 export const keyOfResource = ({ spec: { source } }: SecretCopy): string =>
-  sourceKey(source.kind, source);
+  kindKey(source.kind, source);
 
 /** The source whose reconcile looks after this object. A copy that names none is its own. */
 export const keyOfObject = (kind: Kind, object: Held): string =>
-  sourceKey(kind.kind, (isCopy(object) && claimedSource(object)) || object.metadata);
+  kindKey(kind.kind, (isCopy(object) && claimedSource(object)) || object.metadata);
 
 /** What the watcher knows of the Secrets, or of the ConfigMaps, that take part in copying. */
 export class Sources {

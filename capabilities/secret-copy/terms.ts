@@ -2,10 +2,10 @@ import { NameList, parseNamespaceList, splitList } from "../model/name-list";
 import { Annotation, CopyRole, Label, LEGACY_SEALING_KEY } from "../model/names";
 import { annotationOf, type KubeObject, type Namespace } from "../model/objects";
 import type { SecretCopySpec } from "../model/secret-copy";
+import { roleOf } from "../model/secret-sorts";
 import { parseSelector, type Selector } from "../model/selector";
 import { DATA_KEY, isObjectName, METADATA_KEY } from "../model/syntax";
 import { InvalidInput, quote } from "../model/text";
-import { roleOf } from "./copyable";
 
 /** The namespaces that match a list and a selector. With neither, there are none. */
 export class Audience {

@@ -3,11 +3,19 @@ import type { Watcher } from "../controller/capability";
 import type { WorkQueue } from "../controller/queue";
 import { type Kind, Secrets } from "../model/kinds";
 import { Annotation } from "../model/names";
-import { annotationOf, isBeingDeleted, type Namespace, type Ref } from "../model/objects";
+import {
+  annotationOf,
+  isBeingDeleted,
+  type Namespace,
+  type Ref,
+  kindKey,
+  parseKindKey,
+} from "../model/objects";
 import { SecretCopies } from "../model/secret-copy";
-import { COPYABLE_KINDS, isCopy } from "./copyable";
+import { isCopy } from "../model/secret-sorts";
+import { COPYABLE_KINDS } from "./copyable";
 import { CopyReconciler } from "./reconciler";
-import { keyOfObject, keyOfResource, placeOfKey, sourceKey, Sources } from "./sources";
+import { keyOfObject, keyOfResource, placeOfKey, Sources } from "./sources";
 
 let running: WorkQueue | undefined;
 
@@ -15,7 +23,7 @@ let running: WorkQueue | undefined;
 export const wakeSource =
   (kind: Kind) =>
   ({ metadata }: { metadata?: Partial<Ref> }): void =>
-    running?.add(sourceKey(kind.kind, metadata as Ref));
+    running?.add(kindKey(kind.kind, metadata as Ref));
 
 /** What of a namespace bears on copies. */
 const bearing = (namespace: Namespace | undefined): unknown =>
@@ -30,7 +38,7 @@ const bearing = (namespace: Namespace | undefined): unknown =>
 export async function watchCopies(watcher: Watcher): Promise<void> {
   const { engine, settings, namespaces, nativePolicies } = watcher;
   const reconcilerOf = (key: string): CopyReconciler =>
-    reconcilers.find(({ sources }) => key.startsWith(`${sources.kind.kind} `))!;
+    reconcilers.find(({ sources }) => sources.kind.kind === parseKindKey(key).kind)!;
   const queue = engine.queue(key => reconcilerOf(key).reconcile(key), {
     laneOf: key => placeOfKey(key).namespace,
   });

@@ -11,10 +11,10 @@ import {
   type Copyable,
   type Held,
   hold,
-  isCopy,
   isLabelledSource,
 } from "../../capabilities/secret-copy/copyable";
 import { type CopyState, planCopies } from "../../capabilities/secret-copy/plan";
+import { isCopy } from "../../capabilities/model/secret-sorts";
 
 /** A page of the largest objects is about 70 MB of JSON. */
 const PAGE_SIZE = 50;

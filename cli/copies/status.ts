@@ -6,12 +6,12 @@ import type { Kind } from "../../capabilities/model/kinds";
 import { CopyRole } from "../../capabilities/model/names";
 import { keyOf, type Ref } from "../../capabilities/model/objects";
 import { Reason } from "../../capabilities/model/reasons";
+import { roleOf } from "../../capabilities/model/secret-sorts";
 import { InvalidInput } from "../../capabilities/model/text";
 import {
   claimedSource,
   type Copyable,
   COPYABLE_KINDS,
-  roleOf,
 } from "../../capabilities/secret-copy/copyable";
 import { BAD_POINTER } from "../../capabilities/secret-copy/judge";
 import type { Hindrance } from "../../capabilities/secret-copy/offers";

@@ -1,8 +1,8 @@
 import { Annotation, CopyRole, Label, SOURCE_ANNOTATIONS } from "../../capabilities/model/names";
 import { annotationOf, type KubeObject } from "../../capabilities/model/objects";
 import type { Policy } from "../../capabilities/model/secret-policy";
+import { roleOf } from "../../capabilities/model/secret-sorts";
 import { InvalidInput } from "../../capabilities/model/text";
-import { roleOf } from "../../capabilities/secret-copy/copyable";
 import { isNeverKept } from "../../capabilities/secret-copy/offers";
 import type { Reach } from "./reach";
 import type { Tool } from "./tools";

@@ -7,8 +7,8 @@ import {
   type Metadata,
 } from "../../capabilities/model/objects";
 import { objection } from "../../capabilities/secret-copy/consent";
-import { roleOf } from "../../capabilities/secret-copy/copyable";
 import { type CopyState, planCopies } from "../../capabilities/secret-copy/plan";
+import { roleOf } from "../../capabilities/model/secret-sorts";
 
 export interface Places {
   /** The other Secrets that hold the value, or are about to. */
