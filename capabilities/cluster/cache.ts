@@ -123,8 +123,9 @@ export class Cache<T extends KubeObject, Kept extends KubeObject = T> {
         // A server or proxy that ends each watch at once must not make this a hot loop.
         if (Date.now() - began > FIRST_RETRY_MS) continue;
       } catch (error) {
-        // 410: our position has expired. 504: it is ahead of the server's, as after a restore.
-        if (hasCode(error, 404, 410, 504)) this.#position = undefined;
+        // Only silence and throttling say nothing against our position. It may have expired, be ahead
+        // of the server's, or be at an object that cannot be sent.
+        if (!hasCode(error, 0, 429)) this.#position = undefined;
         if (this.options.optional && hasCode(error, 404)) {
           this.#replace(new Map(), false);
           synced();
