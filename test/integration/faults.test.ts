@@ -392,3 +392,12 @@ describe("over 200 copies", () => {
     expect(requests.writes().filter(({ verb }) => verb === "delete")).toEqual([]);
   });
 });
+
+test("in all of this, the server filtered every list and watch of Secrets and ConfigMaps", () => {
+  const reads = proxy.log.filter(
+    ({ method, url }) => method === "GET" && /\/(secrets|configmaps)\?/.test(url),
+  );
+  expect(reads.length).toBeGreaterThan(10);
+  const isFiltered = /labelSelector=[a-z]|fieldSelector=metadata\.name/;
+  expect(reads.map(({ url }) => url).filter(url => !isFiltered.test(url))).toEqual([]);
+});

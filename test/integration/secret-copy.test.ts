@@ -647,3 +647,21 @@ test("the examples and commands of the manual work as written", async () => {
     ),
   );
 });
+
+test("the webhook refuses the largest lists and selectors that fit, under a cap on its memory", async () => {
+  const { admission } = cluster.module;
+  await admission.stop();
+  await admission.start({ NODE_OPTIONS: "--max-old-space-size=128" });
+  const [long, room] = [`${"*a".repeat(126)},`, 250_000];
+  for (const [settings, limit] of [
+    [{ toNamespaces: "a,".repeat(room / 2) }, "the limit is 1000"],
+    [{ toNamespaces: long.repeat(room / long.length) }, "the limit is 100;"],
+    [{ toNamespaces: "*".repeat(room) }, "over 253 characters"],
+    [{ toSelector: "(,".repeat(room / 2) }, "over 4096 characters"],
+  ]) {
+    const { stderr } = await cluster.apply([source("default", "huge", settings)], [], {
+      mayFail: true,
+    });
+    expect(stderr).toContain(limit);
+  }
+});

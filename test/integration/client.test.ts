@@ -1,0 +1,123 @@
+/** Our client against the API server's contracts: paging, preconditions, throttling and credentials. */
+import { readFileSync, writeFileSync } from "node:fs";
+import { range } from "ramda";
+import { parse } from "yaml";
+import { Cache } from "../../capabilities/cluster/cache";
+import { Client } from "../../capabilities/cluster/client";
+import { ConfigMaps, Namespaces, Secrets } from "../../capabilities/model/kinds";
+import { printObjects } from "../../scripts/yaml-documents";
+import { eventually, useCluster } from "../support/cluster";
+import { secret } from "../support/objects";
+import { FaultProxy } from "../support/proxy";
+
+const cluster = useCluster({ module: false });
+const proxy = new FaultProxy(cluster);
+const clients: Client[] = [];
+const admin = () => parse(readFileSync(cluster.kubeconfig, "utf8"));
+const DEFAULT = { name: "default" };
+
+function connect(
+  kubeconfig = cluster.writeKubeconfig("proxied", admin().users[0].user.token, proxy.port),
+) {
+  clients.push(new Client({ kubeconfig }));
+  return clients.at(-1);
+}
+
+beforeAll(() => proxy.start());
+afterEach(() => proxy.heal());
+afterAll(async () => {
+  await Promise.all(clients.map(client => client.close()));
+  await proxy.stop();
+});
+
+async function filled(count: number) {
+  const namespace = await cluster.namespace();
+  for (const n of range(0, count))
+    await cluster.client.create(
+      Secrets,
+      secret(namespace, `s${n}`, { labels: { odd: `${n % 2}` } }),
+    );
+  return namespace;
+}
+
+test("the pages of a list are one snapshot, whatever changes between them", async () => {
+  const namespace = await filled(9);
+  const names = [];
+  for await (const { items } of cluster.client.pages(Secrets, {
+    namespace,
+    labelSelector: "odd=1",
+    pageSize: 1,
+  })) {
+    names.push(...items.map(item => item.metadata.name));
+    await cluster.client.delete(Secrets, { metadata: { namespace, name: "s7" } });
+  }
+  expect(names).toEqual(["s1", "s3", "s5", "s7"]);
+});
+
+test("a cache shows nothing of a list whose later page has expired, and starts it again", async () => {
+  const namespace = await filled(3);
+  const cache = new Cache(connect(), Secrets, { namespace, pageSize: 1 });
+  const sizes = [];
+  proxy.fault = ({ url }) => (url.includes("continue=") && sizes.length < 2 ? 410 : undefined);
+  await cache.start(() => sizes.push(cache.all().length));
+  cache.stop();
+  expect([...sizes, cache.all().length]).toEqual([0, 0, 3]);
+});
+
+test("a delete spares an object that changed or was replaced since it was read", async () => {
+  const { client } = cluster;
+  const read = await client.create(Secrets, secret("default", "guarded"));
+  await client.patch(Secrets, read.metadata, { metadata: { labels: { a: "b" } } });
+  await expect(client.delete(Secrets, read)).rejects.toMatchObject({ reason: "Conflict" });
+  await client.delete(Secrets, secret("default", "guarded"));
+  await client.create(Secrets, secret("default", "guarded"));
+  const byUid = { metadata: { ...read.metadata, resourceVersion: undefined } };
+  await expect(client.delete(Secrets, byUid)).rejects.toMatchObject({ reason: "Conflict" });
+});
+
+test("an apply owns only the fields that it sends", async () => {
+  const { client } = cluster;
+  const metadata = { namespace: "default", name: "shared" };
+  await client.apply(ConfigMaps, { metadata, data: { theirs: "1" } }, { fieldManager: "other" });
+  await client.apply(ConfigMaps, { metadata, data: { ours: "1", dropped: "1" } });
+  expect((await client.apply(ConfigMaps, { metadata, data: { ours: "2" } })).data).toEqual({
+    theirs: "1",
+    ours: "2",
+  });
+});
+
+test("a throttled request is sent again, and a 404 that is not the API server's is no absence", async () => {
+  const client = connect();
+  const faults = [429, 429, undefined, 404];
+  proxy.fault = () => faults.shift();
+  expect(await client.get(Namespaces, DEFAULT)).toBeDefined();
+  await expect(client.get(Namespaces, DEFAULT)).rejects.toMatchObject({ code: 404 });
+  expect(await client.get(Namespaces, { name: "absent" })).toBeUndefined();
+});
+
+test("a credential plugin is asked again once its token is refused", async () => {
+  const [config, credential] = [admin(), cluster.path("credential.json")];
+  const apiVersion = "client.authentication.k8s.io/v1";
+  const offer = (token: string) =>
+    writeFileSync(
+      credential,
+      JSON.stringify({ apiVersion, kind: "ExecCredential", status: { token } }),
+    );
+  const user = { exec: { apiVersion, command: "cat", args: [credential] } };
+  writeFileSync(
+    cluster.path("plugin"),
+    printObjects([{ ...config, users: [{ ...config.users[0], user }] }]),
+  );
+  const client = connect(cluster.path("plugin"));
+  offer("revoked");
+  await expect(client.get(Namespaces, DEFAULT)).rejects.toMatchObject({ code: 401 });
+  offer(config.users[0].user.token);
+  await eventually(() => client.get(Namespaces, DEFAULT));
+});
+
+test.each(["", "..", "../configmaps/shared"])(
+  "the name %j addresses no other object",
+  async name => {
+    await expect(cluster.client.get(Secrets, { namespace: "default", name })).rejects.toThrow();
+  },
+);
