@@ -1,5 +1,10 @@
 import { range, xprod } from "ramda";
 import { Secrets } from "../capabilities/model/kinds";
+import {
+  bindingObject,
+  type NativePolicy,
+  policyObject,
+} from "../capabilities/model/native-policy";
 import { ControlPlane } from "../scripts/sandbox/control-plane";
 import { type Figure, percentile, timed } from "./figure";
 import { randomData, Rig } from "./rig";
@@ -7,39 +12,52 @@ import { randomData, Rig } from "./rig";
 const WARM_UP = 300;
 const SECRETS = 2000;
 
-/** Creates and updates of a clean Secret, one at a time, taking turns on two control planes. */
+/** The least that any check of every Secret can cost. */
+const IDLE_POLICY: NativePolicy = {
+  name: "idle",
+  action: "Deny",
+  kinds: [Secrets],
+  operations: ["CREATE", "UPDATE"],
+  matchConditions: [{ name: "never", expression: "false" }],
+  validations: [{ expression: "true" }],
+};
+
+/** The times of creates and updates of a clean Secret, one at a time, taking turns on the planes. */
+async function timeWrites(planes: ControlPlane[]): Promise<number[][]> {
+  const times = planes.map((): number[] => []);
+  for (const [n, write] of xprod(range(0, WARM_UP + SECRETS), ["create", "replace"] as const)) {
+    const labels = { app: "shop" };
+    const metadata = { namespace: "default", name: `s${n}`, labels, annotations: { note: "hi" } };
+    for (const side of planes.map((_, turn) => (n + turn) % planes.length)) {
+      const secret = { metadata, data: randomData() };
+      const time = await timed(() => planes[side]!.client[write](Secrets, secret));
+      if (n >= WARM_UP) times[side]!.push(time);
+    }
+  }
+  return times;
+}
+
 export async function latency(): Promise<Figure[]> {
-  const bare = new ControlPlane();
+  const [bare, idle] = [new ControlPlane(), new ControlPlane()];
   try {
-    await bare.start();
-    return await new Rig(0).use(async ({ plane }) => {
-      const [ours, theirs]: [number[], number[]] = [[], []];
-      const sides = [
-        [plane, ours],
-        [bare, theirs],
-      ] as const;
-      for (const [n, write] of xprod(range(-WARM_UP, SECRETS), ["create", "replace"] as const)) {
-        const metadata = {
-          namespace: "default",
-          name: `clean${n}`,
-          labels: { app: "shop" },
-          annotations: { note: "hello" },
-        };
-        for (const [{ client }, times] of n % 2 === 0 ? sides : sides.toReversed()) {
-          const secret = { metadata, data: randomData() };
-          const time = await timed(() => client[write](Secrets, secret));
-          if (n >= 0) times.push(time);
-        }
-      }
-      return Object.entries({ median: 0.5, p99: 0.99 }).map(([name, share]) => ({
-        work: `A clean Secret write, ${name} of ${ours.length}, beside a cluster without the module`,
-        unit: "ms",
-        measured: percentile(ours, share),
-        baseline: percentile(theirs, share),
-        goal: 1.05,
-      }));
+    await Promise.all([bare.start(), idle.start()]);
+    await idle.apply([policyObject(IDLE_POLICY), bindingObject(IDLE_POLICY)!]);
+    const [none = [], least = [], ours = []] = await new Rig(0).use(({ plane }) =>
+      timeWrites([bare, idle, plane]),
+    );
+    const beside = (work: string, times: number[], share: number, goal?: number): Figure => ({
+      work: `A clean Secret write ${work} of ${times.length}, beside a bare cluster`,
+      unit: "ms",
+      measured: percentile(times, share),
+      baseline: percentile(none, share),
+      goal,
     });
+    return [
+      beside("with the module, median", ours, 0.5, 1.05),
+      beside("with the module, p99", ours, 0.99, 1.05),
+      beside("with one native policy that never matches, median", least, 0.5),
+    ];
   } finally {
-    await bare.stop();
+    await Promise.all([bare.stop(), idle.stop()]);
   }
 }

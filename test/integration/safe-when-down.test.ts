@@ -131,7 +131,27 @@ describe("with the webhook down, the native policies agree with the TypeScript d
 
   test.each(SPECS)("on generated Secrets and roles, under policy %#", async spec => {
     await cluster.setPolicy(spec);
-    await until("the twin", () => reading(spec.readConfinement.exemptRoles[0]));
+    await eventually(async () => {
+      const passes = (write: Promise<unknown>) =>
+        write.then(
+          () => true,
+          () => false,
+        );
+      const carrying = key =>
+        cluster.client.create(
+          Secrets,
+          secret("default", "probe", { annotations: { [key]: "" } }),
+          dryRun,
+        );
+      const probes = [
+        reading(),
+        reading(spec.readConfinement.exemptRoles[0]),
+        carrying(KEYS[1]),
+        carrying(KEYS[2]),
+      ];
+      const isListed = spec.annotationGuard.extraAnnotations.includes(KEYS[1]);
+      expect(await Promise.all(probes.map(passes))).toEqual([false, true, !isListed, false]);
+    });
     const policy = compilePolicy(spec);
 
     const names = fc.oneof(
