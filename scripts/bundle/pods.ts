@@ -5,8 +5,8 @@ import type { KubeObject, Plain } from "../../capabilities/model/objects";
 export type Deployment = Plain<kind.Deployment>;
 type PodSpec = NonNullable<NonNullable<Deployment["spec"]>["template"]["spec"]>;
 
-/** The watcher's caches grow with the cluster. `npm run bench` measures them. */
-const WATCHER_MEMORY_LIMIT = "512Mi";
+/** Above the highest peak in docs/performance.md, with half as much again to spare. */
+const WATCHER_MEMORY_LIMIT = "1Gi";
 
 export const RESOURCES = {
   admission: {
