@@ -84,9 +84,11 @@ function pathOf({ kind, at, method, subresource, query = {} }: Request): string 
     ...(at.name !== undefined && method !== "POST" ? [at.name] : []),
     ...(subresource ? [subresource] : []),
   ];
-  // Escaping leaves these as they are, and each would address another object or a whole collection.
-  if (segments.some(segment => ["", ".", ".."].includes(segment))) {
-    throw new InvalidInput(`a ${kind.kind} cannot be named "", "." or ".."; give its real name`);
+  // Escaped or not, each of these would address a subresource, another object or a collection.
+  if (segments.some(segment => /^\.{0,2}$|\//.test(segment))) {
+    throw new InvalidInput(
+      `a ${kind.kind} cannot be named "", "." or "..", or with a "/"; give its real name`,
+    );
   }
   const parameters = new URLSearchParams();
   for (const [name, value] of Object.entries(query)) {

@@ -11,6 +11,7 @@ import {
   type Secret,
 } from "../model/objects";
 import { isCopy } from "../model/secret-sorts";
+import { isObjectName } from "../model/syntax";
 
 export const wantsRestarts = (workload: KubeObject): boolean =>
   annotationOf(workload, Annotation.restartOnChange)?.trim().toLowerCase() === "true";
@@ -29,7 +30,8 @@ export function secretsUsedBy({ spec }: PodTemplate): string[] {
       ...(volume.projected?.sources ?? []).map(source => source.secret?.name),
     ]),
   ];
-  return [...new Set(names.filter((name): name is string => Boolean(name)))].sort();
+  // The API server lets a volume name a Secret that cannot exist.
+  return [...new Set(names.filter((name): name is string => isObjectName(name ?? "")))].sort();
 }
 
 /** What a workload's annotation records: for each Secret, a tag of the value that its pods have. */

@@ -81,7 +81,7 @@ beforeAll(async () => {
   await deploy("by-env", Deployments, USES.env("db"));
   await deploy("by-env-from", StatefulSets, USES.envFrom("db"));
   await deploy("by-volume", DaemonSets, USES.volume("db"));
-  await deploy("by-projection", Deployments, USES.projected("db", "cache", "absent"));
+  await deploy("by-projection", Deployments, USES.projected("db", "cache", "absent", ".."));
   await deploy("not-asking", Deployments, USES.env("db"), "false");
   await deploy("not-ours", Deployments, USES.env("theirs"));
   await deploy("sentinel", Deployments, USES.env("api"));
