@@ -1,3 +1,6 @@
+// Spares the control planes and kubectl much of their time in garbage collection.
+process.env.GOGC ??= "400";
+
 const shared = {
   // Pepr's client and several other dependencies are ESM only.
   transform: { "\\.(ts|m?js)$": "<rootDir>/test/support/transform.cjs" },
@@ -10,6 +13,7 @@ module.exports = {
   // More than there are cores: the integration tests mostly wait.
   maxWorkers: 3,
   testTimeout: 240_000,
+  testSequencer: "<rootDir>/test/support/sequencer.cjs",
   projects: [
     {
       ...shared,

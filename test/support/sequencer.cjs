@@ -1,0 +1,12 @@
+const { basename } = require("node:path");
+const { default: Sequencer } = require("@jest/test-sequencer");
+
+// Without timings from an earlier run Jest goes by file size, and would end on one of these alone.
+const LONGEST = ["no-new-reach", "faults", "install-package"].map(name => `${name}.test.ts`);
+const rank = ({ path }) => (LONGEST.includes(basename(path)) ? 0 : 1);
+
+module.exports = class extends Sequencer {
+  sort(tests) {
+    return super.sort(tests).toSorted((a, b) => rank(a) - rank(b));
+  }
+};
