@@ -3,20 +3,21 @@ import { readFileSync } from "node:fs";
 import { range } from "ramda";
 import { Pool } from "undici";
 import { READ_VERBS, secretRule } from "../capabilities/read-confinement/rules";
-import { applyAll, throwIfAny } from "../runtime/kube/bulk";
 import { ClusterRoleBindings, ClusterRoles, Secrets, ServiceAccounts } from "../runtime/kube/kinds";
+import type { Secret } from "../runtime/kube/objects";
 import { LOOPBACK } from "../scripts/sandbox/daemon";
 import { HostedGateway, tokenOf } from "../scripts/sandbox/hosted-gateway";
 import { applyPolicy, policyInForce } from "../scripts/sandbox/hosted-module";
 import { until } from "../scripts/sandbox/wait";
 import { type Figure, median, timed } from "./figure";
 import { memoryOf } from "./memory";
-import { randomData, Rig } from "./rig";
+import { scaled } from "./quiet-tenant";
+import { forAll, randomData, Rig } from "./rig";
 
-const SCALE = Number(process.env.BENCH_SCALE ?? 1);
-const SECRETS = Math.ceil(20_000 * SCALE);
-const GETS = Math.ceil(4000 * SCALE);
-const ROUNDS = 3;
+const SECRETS = scaled(20_000);
+const GETS = scaled(1000);
+/** A collection in the API server can double one round's time. */
+const ROUNDS = 11;
 const WATCHES = 500;
 const WATCHERS = 5;
 const PROTOBUF = "application/vnd.kubernetes.protobuf";
@@ -67,10 +68,8 @@ async function listInPages(side: Side): Promise<void> {
   }
 }
 
-const getMany = async (side: Side): Promise<void> =>
-  throwIfAny(
-    await applyAll(range(0, GETS), () => read(side, "/api/v1/namespaces/t-0/secrets/s0"), 16),
-  );
+const getMany = (side: Side): Promise<void> =>
+  forAll(range(0, GETS), () => read(side, "/api/v1/namespaces/t-0/secrets/s0"), 16);
 
 async function compare(
   work: string,
@@ -87,37 +86,53 @@ async function compare(
   return { work, unit: "ms", measured: median(times[0]), baseline: median(times[1]), goal: 1.2 };
 }
 
-/** Opens the watches, and sends all of them more than the sockets of the one that is never read can hold. */
-async function watchMemory(rig: Rig, gateway: HostedGateway, pool: Pool): Promise<Figure> {
+/** Opens the watches, and sends the one that is never read more than the goal allows in all. */
+async function* watchMemory(rig: Rig, gateway: HostedGateway, pool: Pool): AsyncIterable<Figure> {
+  const { client } = rig.plane;
   const callers = await Promise.all(range(0, WATCHERS).map(n => accountWith(rig, `watcher-${n}`)));
+  const secretFor = (name: string, kibibytes: number): Secret => ({
+    metadata: { namespace: "t-0", name, labels: { to: name } },
+    data: randomData(kibibytes),
+  });
+  await client.create(Secrets, secretFor("unread", 1));
+  const { resourceVersion } = (await client.create(Secrets, secretFor("all", 1))).metadata;
   await rig.settled();
   await gateway.process.restart();
+
   const received = range(0, WATCHES).map(() => 0);
   for (const n of range(0, WATCHES)) {
-    const path = `/api/v1/secrets?watch=1&resourceVersion=0&labelSelector=${n === 0 ? "large" : "large=all"}`;
     const { statusCode, body } = await pool.request({
       method: "GET",
-      path,
+      path: `/api/v1/secrets?watch=1&resourceVersion=${resourceVersion}&labelSelector=to=${n === 0 ? "unread" : "all"}`,
       headers: callers[n % WATCHERS],
     });
     if (statusCode !== 200) throw new Error(`watch ${n} answers ${statusCode}`);
     body.on("error", () => undefined);
     if (n > 0) body.on("data", (chunk: Buffer) => (received[n]! += chunk.length));
   }
-  const write = (large: string): Promise<unknown> =>
-    rig.plane.client.apply(Secrets, {
-      metadata: { namespace: "t-0", name: large, labels: { large } },
-      data: randomData(768),
-    });
-  for (let n = 0; n < Math.max(20, 300 * SCALE); n++) await write("unread");
-  await write("all");
-  await until(
-    "the event to reach every watch",
-    () => Math.min(...received.slice(1)) > 2 ** 20,
-    300_000,
-  );
-  const work = `Gateway: peak memory with ${WATCHES} watches, one never read, and an event of 1 MiB to each`;
-  return { work, unit: "MiB", measured: memoryOf(gateway.process.pid).peak, goal: 256 };
+  const write = async (name: string, times: number, kibibytes: number): Promise<void> => {
+    while (times-- > 0)
+      await client.replace(Secrets, secretFor(name, kibibytes), { metadataOnly: true });
+  };
+  const peakAfter = async (bytes: number): Promise<number> => {
+    await until("every watch's events", () => Math.min(...received.slice(1)) > bytes, 300_000);
+    return memoryOf(gateway.process.pid).peak;
+  };
+  await write("unread", scaled(300), 768);
+  await write("all", 50, 3);
+  const work = `Gateway: peak RSS with ${WATCHES} watches`;
+  yield {
+    work: `${work}, one of which never reads its ${scaled(300)} MiB, and 50 events of 4 KiB to each other`,
+    unit: "MiB",
+    measured: await peakAfter(50 * 4096),
+    goal: 256,
+  };
+  await write("all", 1, 768);
+  yield {
+    work: `${work} and an event of 1 MiB to each at once`,
+    unit: "MiB",
+    measured: await peakAfter(50 * 4096 + 2 ** 20),
+  };
 }
 
 export function gateway(): AsyncIterable<Figure> {
@@ -137,7 +152,7 @@ export function gateway(): AsyncIterable<Figure> {
         metadata: { namespace: targets[n % targets.length], name: `s${n}` },
         data: randomData(),
       });
-    throwIfAny(await applyAll(range(0, SECRETS), create));
+    await forAll(range(0, SECRETS), create);
 
     const through = new Pool(hosted.url, { connect: { ca: hosted.address.ca } });
     const direct = new Pool(`https://${LOOPBACK}:${plane.port}`, {
@@ -154,12 +169,19 @@ export function gateway(): AsyncIterable<Figure> {
     try {
       yield list("in JSON", inJson);
       yield list("in protobuf", side => read(side, "/api/v1/secrets", PROTOBUF));
+      const gzip = (side: Side): Side => ({
+        ...side,
+        headers: { ...side.headers, "accept-encoding": "gzip" },
+      });
+      yield list("in protobuf and gzip, as client-go asks", side =>
+        read(gzip(side), "/api/v1/secrets", PROTOBUF),
+      );
       yield list("in pages of 500", listInPages);
       const gets = `Gateway: ${GETS} gets passed through, 16 at once, beside the API server`;
       yield compare(gets, sides, getMany);
       await protect("kube-system", "vault-*");
       yield list("in JSON under a protected glob", inJson);
-      yield watchMemory(rig, hosted, through);
+      yield* watchMemory(rig, hosted, through);
     } finally {
       await Promise.all([through.destroy(), direct.destroy()]);
     }

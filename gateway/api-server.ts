@@ -1,8 +1,9 @@
 /** The gateway's connections to the API server. Only `ownCredentials` reads the gateway's token. */
 import { readFileSync } from "node:fs";
 import type { ClientRequest, IncomingMessage } from "node:http";
-import { Agent, request, type RequestOptions } from "node:https";
+import { Agent, type AgentOptions, request, type RequestOptions } from "node:https";
 import { join } from "node:path";
+import type { ReadableOptions } from "node:stream";
 import { json } from "node:stream/consumers";
 import { connect, createSecureContext, type TLSSocket } from "node:tls";
 import { ACCOUNT_PATH } from "../capabilities/gateway-routing/api";
@@ -31,11 +32,25 @@ const secureContext = createSecureContext({ ca: readFileSync(join(account, "ca.c
 
 export const API_HOST = `${host.includes(":") ? `[${host}]` : host}:${port}`;
 
-const pool = (maxSockets = Infinity): Agent =>
-  new Agent({ secureContext, keepAlive: true, maxSockets, maxFreeSockets: 32, timeout: 30_000 });
+/** All connections go to one place. Node would build a long name for it several times a request. */
+class Pool extends Agent {
+  constructor(options: AgentOptions & Pick<ReadableOptions, "highWaterMark"> = {}) {
+    super({ secureContext, keepAlive: true, maxFreeSockets: 32, timeout: 30_000, ...options });
+  }
+
+  override getName(): string {
+    return API_HOST;
+  }
+}
 
 /** A connection that carried a caller's bytes never carries the gateway's token, or its replies. */
-const pools = { passed: pool(), built: pool(), questions: pool(32) };
+const pools = {
+  passed: new Pool(),
+  // A list is faster in large pieces. Watches are many, so each may hold only little.
+  list: new Pool({ highWaterMark: 256 * 1024 }),
+  watch: new Pool({ highWaterMark: 1024 }),
+  questions: new Pool({ maxSockets: 32 }),
+};
 
 export function open(via: keyof typeof pools, options: RequestOptions): ClientRequest {
   return request({ ...options, host, port, agent: pools[via], maxHeaderSize: HEADER_BYTES });

@@ -38,12 +38,38 @@ export function sendAsCaller(
   return replyFor(response, hasBody(request) ? request.pipe(sent) : sent.end());
 }
 
-/** Streams a reply at the pace of the caller. One that breaks off is broken off for the caller too. */
+/** Streams a reply as it came, with its status and headers. */
 export function relay(reply: IncomingMessage, response: ServerResponse): void {
   response.writeHead(reply.statusCode!, without(OF_REPLY_HOP, reply.rawHeaders));
+  if (reply.complete) return void response.end(reply.read());
   // A stream may stay silent for long, and its client waits for the headers.
-  if (reply.headers["content-length"] === undefined && !reply.complete) response.flushHeaders();
-  reply.on("error", () => response.destroy()).pipe(response);
+  if (reply.headers["content-length"] === undefined) response.flushHeaders();
+  pump(reply, response, chunk => response.write(chunk));
+  reply.on("end", () => response.end());
+}
+
+/**
+ * Gives the reply to `write`, no faster than the caller reads. A reply that breaks off is broken off
+ * for the caller too.
+ */
+export function pump(
+  reply: IncomingMessage,
+  response: ServerResponse,
+  write: (chunk: Buffer) => unknown,
+): void {
+  const send = (): void => {
+    try {
+      const chunk = response.writableNeedDrain ? null : (reply.read() as Buffer | null);
+      if (chunk && !response.writableEnded) write(chunk);
+    } catch {
+      reply.destroy();
+      response.destroy();
+    }
+  };
+  reply.on("error", () => response.writableEnded || response.destroy());
+  // The API server sends a list in pieces of 2 KiB. One write for all that have come costs far less.
+  reply.on("readable", () => setImmediate(send));
+  response.on("drain", send);
 }
 
 export function forward(reply: IncomingMessage, response: ServerResponse): void {

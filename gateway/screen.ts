@@ -40,14 +40,24 @@ function jsonList(): Format {
     if (byte === BRACE || byte === BRACKET) return ++depth === 2 && byte === BRACKET;
     return (byte === BRACE_END || byte === BRACKET_END) && [2, 0].includes(--depth);
   };
+  /** Most bytes are in strings, so this jumps to the next quote, or to the chunk's end. */
+  const skipString = (chunk: Buffer, at: number): number => {
+    const from = isEscaped ? at + 1 : at;
+    const quote = chunk.indexOf(QUOTE!, from);
+    const to = quote < 0 ? chunk.length : quote;
+    let plain = to;
+    while (plain > from && chunk[plain - 1] === BACKSLASH) plain--;
+    const escapes = (to - plain) % 2 === 1;
+    isQuoted = quote < 0 || escapes;
+    isEscaped = quote < 0 && escapes;
+    return to;
+  };
   return {
     endIn(chunk, at) {
       for (; at < chunk.length; at++) {
-        const byte = chunk[at]!;
-        if (isEscaped) isEscaped = false;
-        else if (byte === QUOTE) isQuoted = !isQuoted;
-        else if (isQuoted) isEscaped = byte === BACKSLASH;
-        else if (endsRecord(byte)) return at + 1;
+        if (isQuoted) at = skipString(chunk, at);
+        else if (chunk[at] === QUOTE) isQuoted = true;
+        else if (endsRecord(chunk[at]!)) return at + 1;
       }
       return -1;
     },

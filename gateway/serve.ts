@@ -17,12 +17,12 @@ import {
 } from "./access";
 import { ask, type Credentials, open, ownCredentials, Refused, USER_AGENT } from "./api-server";
 import { classify, isWatch, pathOf, type Read } from "./classify";
-import { answer, forward, relay, replyFor, sendAsCaller, statusOf } from "./forward";
+import { answer, forward, pump, relay, replyFor, sendAsCaller, statusOf } from "./forward";
 import { Quota } from "./quota";
 import { SERVED_READ, type ServedRead } from "./log-line";
 import { Screen } from "./screen";
 import { causeOf, INFO, log, requests, WARN } from "./telemetry";
-import { pump, relayWatch } from "./watch";
+import { relayWatch } from "./watch";
 
 const watches = new Quota(GatewayLimit.watchesPerCaller);
 const servedWatches = new Quota(GatewayLimit.servedWatchesPerCaller);
@@ -106,7 +106,7 @@ async function serve(call: Call, view: View): Promise<void> {
   const screen = screenFor(call, reply, protectorOf(view));
   if (read.verb === "watch")
     return relayWatch(reply, response, { credentials, read, access: view, screen });
-  pump(reply, response, chunk => screen.pass(chunk));
+  pump(reply, response, chunk => response.write(screen.pass(chunk)));
   reply.on("end", () => response.end());
 }
 
@@ -149,7 +149,7 @@ function send(
   headers: Credentials,
 ): Promise<IncomingMessage> {
   const options = { path, headers: { "user-agent": USER_AGENT, ...headers, accept: read.accept } };
-  return replyFor(response, open("built", options).end());
+  return replyFor(response, open(read.verb === "watch" ? "watch" : "list", options).end());
 }
 
 function screenFor(

@@ -5,7 +5,7 @@ import { isDeepStrictEqual } from "node:util";
 import { type Access, accessOf } from "./access";
 import type { Credentials } from "./api-server";
 import type { Read } from "./classify";
-import { statusOf } from "./forward";
+import { pump, statusOf } from "./forward";
 import { errorFrame } from "./protobuf";
 import { recent } from "./recent";
 import { isProtobuf, type Screen } from "./screen";
@@ -78,26 +78,10 @@ export function relayWatch(reply: IncomingMessage, response: ServerResponse, wat
   });
 
   response.flushHeaders();
-  pump(reply, response, chunk => screen.pass(chunk, lastWords !== undefined));
-  reply.on("data", endIfDue);
+  pump(reply, response, chunk => {
+    response.write(screen.pass(chunk, lastWords !== undefined));
+    endIfDue();
+  });
   // A client that resumed after a change since the last review would never list again.
   reply.on("end", () => void review(accessOf(credentials, read)).then(() => end()));
-}
-
-/** Sends on what `pass` makes of each chunk, and reads no faster than the caller does. */
-export function pump(
-  reply: IncomingMessage,
-  response: ServerResponse,
-  pass: (chunk: Buffer) => Buffer,
-): void {
-  reply.on("error", () => response.writableEnded || response.destroy());
-  response.on("drain", () => reply.resume());
-  reply.on("data", (chunk: Buffer) => {
-    try {
-      if (!response.writableEnded && !response.write(pass(chunk))) reply.pause();
-    } catch {
-      reply.destroy();
-      response.destroy();
-    }
-  });
 }
