@@ -2,10 +2,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ManagedSecrets } from "../capabilities/managed-secret/api";
 import { Secrets } from "../runtime/kube/kinds";
-import { probe } from "../scripts/sandbox/kubelet";
 import { until } from "../scripts/sandbox/wait";
 import { type Figure, percentile, timed } from "./figure";
 import { memoryOf } from "./memory";
+import { startProbing } from "./probes";
 import { type Rig, sourceTo } from "./rig";
 
 const SCALE = Number(process.env.BENCH_SCALE ?? 1);
@@ -63,16 +63,9 @@ export async function quietFigures(
   load: Promise<unknown> = Promise.resolve(),
 ): Promise<Figure[]> {
   const { watcher } = rig.module;
-  const probes: number[] = [];
-  let isDone = false;
-  const probing = (async (): Promise<void> => {
-    for (; !isDone || probes.length < 100; await sleep(20))
-      probes.push(await timed(() => probe(watcher.port, "/healthz")));
-  })();
-  const [loaded] = await Promise.all([
-    quietWorkUnder(rig, load).finally(() => (isDone = true)),
-    probing,
-  ]);
+  const stopProbing = startProbing(watcher.port);
+  const loaded = await quietWorkUnder(rig, load);
+  const probes = await stopProbing();
   return [
     ...(["copy", "password"] as const).flatMap((what): Figure[] => [
       {

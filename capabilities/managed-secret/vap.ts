@@ -1,27 +1,23 @@
-import { annotationsOf, labelsOf, literal } from "../../runtime/kube/cel";
+import { annotationsOf, attributesOf, here, labelsOf, literal, may } from "../../runtime/kube/cel";
 import { ConfigMaps, type Kind, Secrets, ServiceAccounts } from "../../runtime/kube/kinds";
 import { PRODUCT } from "../../runtime/kube/names";
 import { statusKeepsAnnotations } from "../../runtime/kube/status-vap";
-import type { Validation, Vap } from "../../runtime/kube/vap";
+import { forbidUnless, type Vap } from "../../runtime/kube/vap";
 import { CopyAnnotation } from "../secret-copy/api";
 import { ManagedAnnotation, ManagedLabel, ManagedReason, ManagedSecrets } from "./api";
 import { EXTERNAL_KINDS } from "./managers";
 import { MOUNT_SETTINGS, MUTABLE_WORKLOADS } from "./mount";
 
-/** Each use costs about a third of what one expression may, so each validation has at most two. */
-const may = (verb: string, { group, plural }: Kind, name?: string): string =>
-  `authorizer.group(${literal(group)}).resource(${literal(plural)}).namespace(request.namespace)` +
-  `${name ? `.name(${name})` : ""}.check(${literal(verb)}).allowed()`;
+const SECRET = here(attributesOf(Secrets), "variables.name");
+const WRITTEN_SECRET = here(attributesOf(Secrets), "object.metadata.name");
 
-const forbid = (expression: string, messageExpression: string): Validation => ({
-  expression,
-  messageExpression,
-  reason: "Forbidden",
+const mayHere = (verb: string, kind: Kind): string => may(verb, here(attributesOf(kind)));
+
+const lacks = (right: string): { cel: string } => ({
+  cel:
+    `"Writing ManagedSecret " + request.namespace + "/" + variables.name + ` +
+    `${literal(` needs the right to ${right}, which you lack. Ask for it, or have its holder write the resource.`)}`,
 });
-
-const lacks = (right: string): string =>
-  `"Writing ManagedSecret " + request.namespace + "/" + variables.name + ` +
-  `${literal(` needs the right to ${right}, which you lack. Ask for it, or have its holder write the resource.`)}`;
 
 const uses = (side: string, managers: string[]): string =>
   `(${side} != null && ${side}.spec.secrets.exists(k, ${side}.spec.secrets[k].manager in ${literal(managers)}))`;
@@ -67,34 +63,34 @@ const resourceAuthors: Vap = {
   ],
   validations: [
     ...["get", "create", "update"].map(verb =>
-      forbid(
-        `!variables.declares || ${may(verb, Secrets, "variables.name")}`,
+      forbidUnless(
+        `!variables.declares || ${may(verb, SECRET)}`,
         lacks(`${verb} the Secret of that name`),
       ),
     ),
-    forbid(may("delete", Secrets, "variables.name"), lacks("delete the Secret of that name")),
-    forbid(
-      `object == null || oldObject == null || !${awaitsRestore} || ${may("create", Secrets, "variables.name")}`,
+    forbidUnless(may("delete", SECRET), lacks("delete the Secret of that name")),
+    forbidUnless(
+      `object == null || oldObject == null || !${awaitsRestore} || ${may("create", SECRET)}`,
       lacks("create the Secret of that name"),
     ),
-    forbid(
-      `!(${templateSets(CopyAnnotation.toName)}) || ${may("create", Secrets)}`,
+    forbidUnless(
+      `!(${templateSets(CopyAnnotation.toName)}) || ${mayHere("create", Secrets)}`,
       lacks(`create any Secret there, for ${CopyAnnotation.toName}`),
     ),
-    forbid(
-      `!(${changesTemplateWith(CopyAnnotation.toKind)}) || ${may("create", ConfigMaps)}`,
+    forbidUnless(
+      `!(${changesTemplateWith(CopyAnnotation.toKind)}) || ${mayHere("create", ConfigMaps)}`,
       lacks(`create ConfigMaps there, for ${CopyAnnotation.toKind}`),
     ),
-    forbid(
+    forbidUnless(
       `!(${changesTemplateWith(CopyAnnotation.toServiceAccounts)}) || ` +
-        `authorizer.group("").resource(${literal(ServiceAccounts.plural)}).check("patch").allowed()`,
+        may("patch", attributesOf(ServiceAccounts)),
       lacks(`patch service accounts in all namespaces, for ${CopyAnnotation.toServiceAccounts}`),
     ),
     // Kubernetes' own controllers may delete everything and create nothing.
     ...EXTERNAL_KINDS.map(({ kind, managers }) =>
-      forbid(
+      forbidUnless(
         `!(${uses("object", managers)} || ${uses("oldObject", managers)}) || ` +
-          `${may("create", kind)} || (!variables.declares && ${may("delete", kind)})`,
+          `${mayHere("create", kind)} || (!variables.declares && ${mayHere("delete", kind)})`,
         lacks(`create ${kind.plural}.${kind.group} there`),
       ),
     ),
@@ -107,9 +103,11 @@ const sets = (mapOf: typeof labelsOf, key: string): string => {
   return `(${name} in ${now} && !(${name} in ${before} && ${before}[${name}] == ${now}[${name}]))`;
 };
 
-const setting = (key: string, verb: string): string =>
-  `"Setting ${key} on Secret " + request.namespace + "/" + object.metadata.name + ` +
-  `" needs the right to ${verb} that Secret, which you lack. Leave it out, or ask the Secret's owner."`;
+const setting = (key: string, verb: string): { cel: string } => ({
+  cel:
+    `"Setting ${key} on Secret " + request.namespace + "/" + object.metadata.name + ` +
+    `" needs the right to ${verb} that Secret, which you lack. Leave it out, or ask the Secret's owner."`,
+});
 
 /** Meets the threat of a user who may only create Secrets, and plants a password to be adopted. */
 const adoptionAuthors: Vap = {
@@ -125,12 +123,12 @@ const adoptionAuthors: Vap = {
     },
   ],
   validations: [
-    forbid(
-      may("get", Secrets, "object.metadata.name"),
+    forbidUnless(
+      may("get", WRITTEN_SECRET),
       setting(`${ManagedLabel.managedSecret} or ${ManagedAnnotation.managedState}`, "get"),
     ),
-    forbid(
-      `!${sets(annotationsOf, ManagedAnnotation.managedState)} || ${may("delete", Secrets, "object.metadata.name")}`,
+    forbidUnless(
+      `!${sets(annotationsOf, ManagedAnnotation.managedState)} || ${may("delete", WRITTEN_SECRET)}`,
       setting(ManagedAnnotation.managedState, "delete"),
     ),
   ],
@@ -143,11 +141,9 @@ const statusAuthors: Vap = {
   kinds: [{ ...ManagedSecrets, plural: `${ManagedSecrets.plural}/status` }],
   operations: ["UPDATE"],
   validations: ["get", "update"].map(verb =>
-    forbid(
-      may(verb, Secrets),
-      literal(
-        `Writing a ManagedSecret's status decides what is mounted, so it needs the right to ${verb} Secrets in its namespace.`,
-      ),
+    forbidUnless(
+      mayHere(verb, Secrets),
+      `Writing a ManagedSecret's status decides what is mounted, so it needs the right to ${verb} Secrets in its namespace.`,
     ),
   ),
 };

@@ -41,7 +41,6 @@ export interface LocalState {
   existingCopies: CachedObject[];
   /** The SecretPulls that name it. */
   pulls?: SecretPull[];
-  serviceAccounts?: ServiceAccount[];
   /** The object that is known to be at a place, or that has a prior claim to it. */
   existingObject(place: Place, kind: CopyKind): KubeObject | undefined;
   /** Whether the placeholder or SecretPull is past its namespace's limit. */
@@ -53,6 +52,7 @@ export interface LocalState {
 /** All that decides one source's copies. */
 export interface CopyState extends SharedState, LocalState {
   namespaces: Namespace[];
+  serviceAccounts?: ServiceAccount[];
 }
 
 /** The shared state with its specs read, which is done once for all namespaces. */

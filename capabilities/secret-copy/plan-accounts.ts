@@ -6,14 +6,7 @@ import { Secrets } from "../../runtime/kube/kinds";
 import { annotationOf, keyOf, type KubeObject, refOf } from "../../runtime/kube/objects";
 import { isObjectName, NAMESPACE_NAME } from "../../runtime/kube/syntax";
 import { CopyAnnotation, CopyLimit } from "./api";
-import type {
-  AccountStep,
-  LocalState,
-  NamespacePlan,
-  ResolvedSource,
-  ServiceAccount,
-  Target,
-} from "./model";
+import type { AccountStep, NamespacePlan, ResolvedSource, ServiceAccount, Target } from "./model";
 
 /** The entries that we added: the name of each copy, with `NAMESPACE/NAME` of its source. */
 export function attachmentsOf(account: KubeObject): Map<string, string> {
@@ -39,13 +32,12 @@ export const formatAttachments = (attachments: Map<string, string>): string =>
 const hasCopy = (target: Target): boolean =>
   !target.skip || (target.sharedWith ?? target).existing !== undefined;
 
-/** The steps for one namespace. Call it with the plan as it came out, if it was applied. */
-export function planAccounts(
+/** Plans each account of one namespace. Call it with the plan as it came out, if it was applied. */
+export function accountPlanner(
   source: ResolvedSource,
   { targets, deniedPulls, held }: NamespacePlan,
-  { serviceAccounts = [] }: Pick<LocalState, "serviceAccounts">,
-): AccountStep[] {
-  if (source.kind !== "Secret" || serviceAccounts.length === 0) return [];
+): (account: ServiceAccount) => AccountStep[] {
+  if (source.kind !== "Secret") return () => [];
   const from = keyOf(source.at);
   const attaching = targets.filter(target => target.accounts && !target.skip);
   // A copy that stays without being current keeps what it has, and gains nothing.
@@ -55,12 +47,13 @@ export function planAccounts(
       .filter(target => target.skip && hasCopy(target))
       .map(({ place }) => place.name),
   ]);
-  return serviceAccounts.flatMap(account => {
+  return account => {
     const wanted = attaching
       .filter(({ accounts }) => accounts!.has(account.metadata.name))
       .map(({ place }) => place.name);
-    return planAccount(account, from, new Set(wanted), frozen) ?? [];
-  });
+    const step = planAccount(account, from, new Set(wanted), frozen);
+    return step ? [step] : [];
+  };
 }
 
 function planAccount(

@@ -16,7 +16,7 @@ import type {
   SharedState,
   Target,
 } from "./model";
-import { planAccounts } from "./plan-accounts";
+import { accountPlanner } from "./plan-accounts";
 import { planLeftovers } from "./plan-leftovers";
 import { planPlaceholder, planPull } from "./plan-pull";
 import { keepsPlace, planPush, type Site } from "./plan-push";
@@ -44,11 +44,10 @@ export function planCopies(state: CopyState): CopyPlan {
       ...state,
       existingCopies: copies.get(name) ?? [],
       pulls: pulls.get(name),
-      serviceAccounts: accounts.get(name),
     };
     const plan = planNamespace(source, name, namespaces.get(name), local);
-    const accountSteps = namespaces.has(name) ? planAccounts(source, plan, local) : [];
-    return { ...plan, accountSteps };
+    const present = (namespaces.has(name) && accounts.get(name)) || [];
+    return { ...plan, accountSteps: present.flatMap(accountPlanner(source, plan)) };
   });
 
   const { desired, invalid } = source;

@@ -24,7 +24,7 @@ import type {
 } from "./model";
 import { pace } from "./pace";
 import { planNamespace } from "./plan";
-import { planAccounts } from "./plan-accounts";
+import { accountPlanner } from "./plan-accounts";
 import type { Step } from "./plan-step";
 import type { SourceProgress } from "./progress";
 import { reportNamespace, reportRemoval, reportWrite } from "./report";
@@ -182,10 +182,11 @@ export class NamespaceSync {
     const attaches = targets.some(({ accounts }) => accounts);
     const serviceAccounts = attaches ? view.accounts.lookUp(this.name) : attached.get(this.name);
     if (!serviceAccounts || !this.#namespace) return;
+    const plan = accountPlanner(source, this.#plan);
     const steps: AccountStep[] = [];
     for (const account of serviceAccounts) {
       await pace();
-      steps.push(...planAccounts(source, this.#plan, { serviceAccounts: [account] }));
+      steps.push(...plan(account));
     }
     const failures = new Map<string, Cause>();
     for (const step of inTurn(steps)) {
@@ -207,7 +208,7 @@ export class NamespaceSync {
       let step: AccountStep | undefined = planned;
       if (isTrimmed) {
         const live = await client.get(ServiceAccounts, metadata);
-        [step] = planAccounts(source, this.#plan, { serviceAccounts: live ? [live] : [] });
+        step = live && accountPlanner(source, this.#plan)(live)[0];
       }
       if (!step?.patch) return;
       view.accounts.wrote(await client.patch(ServiceAccounts, metadata, step.patch));

@@ -1,8 +1,8 @@
 /** The checks on authors: acting through the watcher takes the right to act directly. */
-import { literal } from "../../runtime/kube/cel";
-import { Namespaces } from "../../runtime/kube/kinds";
+import { attributesOf, here, literal, may, type ResourceAttributes } from "../../runtime/kube/cel";
+import { ConfigMaps, Namespaces, ServiceAccounts } from "../../runtime/kube/kinds";
 import { PRODUCT } from "../../runtime/kube/names";
-import type { Validation, Vap } from "../../runtime/kube/vap";
+import { forbidUnless, type Vap } from "../../runtime/kube/vap";
 import { SETTINGS } from "./admission";
 import {
   CopyAnnotation,
@@ -45,20 +45,9 @@ export const CONCERNS_COPIES =
 
 export const SETS_CONSENT = has(CopyAnnotation.acceptFrom);
 
-const forbid = (expression: string, message: string): Validation => ({
-  expression,
-  message,
-  reason: "Forbidden",
-});
-
-/** CEL for whether the author may do this to a core resource. Without `where`, in all namespaces. */
-const may = (verb: string, resource: string, where = ""): string =>
-  `authorizer.group('').resource(${resource})${where}.check('${verb}').allowed()`;
-
-const HERE = ".namespace(request.namespace)";
-const ITSELF = `${HERE}.name(object.metadata.name)`;
-const ITS_KIND = "request.resource.resource";
-const ACCOUNTS = "'serviceaccounts'";
+const ITS_KIND = { resource: "request.resource.resource" };
+const ITSELF = here(ITS_KIND, "object.metadata.name");
+const ACCOUNTS = attributesOf(ServiceAccounts);
 
 /** Else a user who may only create or patch an object could have it copied to where they can read. */
 export const sourceAuthors: Vap = {
@@ -69,21 +58,21 @@ export const sourceAuthors: Vap = {
   markLabel: CopyLabel.copy,
   matchConditions: [{ name: "sets-copy-settings", expression: SETS_COPY_SETTINGS }],
   validations: [
-    forbid(
-      may("get", ITS_KIND, ITSELF),
+    forbidUnless(
+      may("get", ITSELF),
       "Only someone who may get this object can set, change or remove its copy label and annotations. Ask its owner to.",
     ),
-    forbid(
+    forbidUnless(
       `!${has(CopyAnnotation.toName)} || (oldObject != null && !(${changes(annotation(CopyAnnotation.toName))})) || ` +
-        may("create", ITS_KIND, HERE),
+        may("create", here(ITS_KIND)),
       `Only someone who may create objects of any name in this namespace can set ${CopyAnnotation.toName}. Leave it out, or ask the namespace's owner.`,
     ),
-    forbid(
-      `!${has(CopyAnnotation.toKind)} || ${may("create", "'configmaps'", HERE)}`,
+    forbidUnless(
+      `!${has(CopyAnnotation.toKind)} || ${may("create", here(attributesOf(ConfigMaps)))}`,
       `Only someone who may create ConfigMaps in this namespace can set the copy settings of a source with ${CopyAnnotation.toKind}. Leave it out, or ask the namespace's owner.`,
     ),
     // Any setting can send the copy to more accounts. Taking the label off only withdraws it.
-    forbid(
+    forbidUnless(
       `!${has(CopyAnnotation.toServiceAccounts)} || ${may("patch", ACCOUNTS)} || ` +
         `(oldObject != null && !${hasRole("object")} && !(${changes(annotation(CopyAnnotation.toServiceAccounts))}))`,
       `Only someone who may patch service accounts in all namespaces can set the copy settings of a source with ${CopyAnnotation.toServiceAccounts}. Ask a cluster administrator, or let each namespace use a SecretPull.`,
@@ -108,16 +97,18 @@ export const replicaAuthors: Vap = {
     },
   ],
   validations: [
-    forbid(
-      may("delete", ITS_KIND, ITSELF),
+    forbidUnless(
+      may("delete", ITSELF),
       "Only someone who may delete this object can label it as a copy, or change whose copy it is. Ask its owner to.",
     ),
   ],
 };
 
-const resourceOf = (kind: string): string => `(${kind} == 'ConfigMap' ? 'configmaps' : 'secrets')`;
+const resourceOf = (kind: string): ResourceAttributes => ({
+  resource: `${kind} == 'ConfigMap' ? 'configmaps' : 'secrets'`,
+});
 const sourceKind = (side: Side): string => `${side}.spec.source.?kind.orValue('Secret')`;
-const copyResource = (side: Side): string =>
+const copyResource = (side: Side): ResourceAttributes =>
   resourceOf(`${side}.spec.?toKind.orValue(${sourceKind(side)})`);
 
 /** What a SecretCopy and a SecretPull share. A new owner has the garbage collector delete either. */
@@ -151,28 +142,29 @@ export const secretCopyAuthors: Vap = {
   name: `${PRODUCT}-secretcopy-authors`,
   kinds: [SecretCopies],
   validations: [
-    forbid(
+    forbidUnless(
       `!variables.declares || (` +
-        may(
-          "get",
-          resourceOf(sourceKind("object")),
-          ".namespace(object.spec.source.namespace).name(object.spec.source.name)",
-        ) +
+        may("get", {
+          ...resourceOf(sourceKind("object")),
+          namespace: "object.spec.source.namespace",
+          name: "object.spec.source.name",
+        }) +
         ` && ${may("create", copyResource("object"))})`,
       "The author of a SecretCopy must be allowed to get its source, and to create its copies in all namespaces. Ask a cluster administrator, or label the source.",
     ),
-    forbid(
+    forbidUnless(
       `oldObject == null || ${may("delete", copyResource("oldObject"))}`,
       "Changing or deleting a SecretCopy deletes copies, so it needs the right to delete such objects in all namespaces. Ask a cluster administrator.",
     ),
-    forbid(
+    forbidUnless(
       `!variables.declares || !(${lists("toServiceAccounts")}) || ${may("patch", ACCOUNTS)}`,
       "A SecretCopy with toServiceAccounts needs the right to patch service accounts in all namespaces. Leave the field out, or ask a cluster administrator.",
     ),
   ],
 };
 
-const OLD_COPY = `${HERE}.name(oldObject.metadata.name)`;
+const copyOfPull = (side: Side): ResourceAttributes =>
+  here(copyResource(side), `${side}.metadata.name`);
 
 /** A SecretPull stands for a placeholder, so its author needs the rights over one. */
 export const secretPullAuthors: Vap = {
@@ -180,22 +172,26 @@ export const secretPullAuthors: Vap = {
   name: `${PRODUCT}-secretpull-authors`,
   kinds: [SecretPulls],
   validations: [
-    forbid(
-      `!variables.declares || (${may("get", copyResource("object"), ITSELF)} && ${may("create", copyResource("object"), ITSELF)})`,
+    forbidUnless(
+      `!variables.declares || (${may("get", copyOfPull("object"))} && ${may("create", copyOfPull("object"))})`,
       "The author of a SecretPull must be allowed to get and to create the Secret or ConfigMap of its name. Ask the namespace's owner.",
     ),
-    forbid(
-      `oldObject == null || ${may("delete", copyResource("oldObject"), OLD_COPY)}`,
+    forbidUnless(
+      `oldObject == null || ${may("delete", copyOfPull("oldObject"))}`,
       "Changing or deleting a SecretPull can delete its copy, so it needs the right to delete the Secret or ConfigMap of its name. Ask the namespace's owner.",
     ),
-    forbid(
-      `!variables.declares || !(${lists("serviceAccounts")}) || ${may("patch", ACCOUNTS, HERE)}`,
+    forbidUnless(
+      `!variables.declares || !(${lists("serviceAccounts")}) || ${may("patch", here(ACCOUNTS))}`,
       "A SecretPull with serviceAccounts needs the right to patch service accounts in its namespace. Leave the field out, or ask the namespace's owner.",
     ),
   ],
 };
 
-const THE_NAMESPACE = ".namespace(object.metadata.name).name(object.metadata.name)";
+const THE_NAMESPACE = {
+  ...attributesOf(Namespaces),
+  namespace: "object.metadata.name",
+  name: "object.metadata.name",
+};
 
 /** A write of a namespace's status or finalizers can change its metadata, and so its copies. */
 export const consentAuthors: Vap = {
@@ -213,8 +209,8 @@ export const consentAuthors: Vap = {
     },
   ],
   validations: [
-    forbid(
-      ["update", "patch"].map(verb => may(verb, "'namespaces'", THE_NAMESPACE)).join(" || "),
+    forbidUnless(
+      ["update", "patch"].map(verb => may(verb, THE_NAMESPACE)).join(" || "),
       `Changing a namespace's labels or ${CopyAnnotation.acceptFrom} through a subresource needs the right to update the namespace itself. Ask its owner to.`,
     ),
   ],

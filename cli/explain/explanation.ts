@@ -100,7 +100,7 @@ async function pullersOf(
   { policy }: Access,
 ): Promise<string[]> {
   if (!policy.installed || roleOf(secret) === undefined) return [];
-  const states = await readCopyStates(client, Secrets, policy, secret.metadata).catch(
+  const states = await readCopyStates(client, [Secrets], policy, secret.metadata).catch(
     unlessForbidden,
   );
   return placesOf(secret.metadata, states?.[0]).pullers;

@@ -27,10 +27,10 @@ import type { Policy } from "../../runtime/policy/api";
 
 const PAGE_BYTES = 16 * 2 ** 20;
 
-/** What the watcher would plan from, for each source of one kind, or for the one behind `only`. */
+/** What the watcher would plan from, for each source of these kinds, or for the one behind `only`. */
 export async function readCopyStates(
   client: Client,
-  kind: Kind<Copyable>,
+  kinds: Kind<Copyable>[],
   policy: Policy,
   only?: Ref,
 ): Promise<CopyState[]> {
@@ -45,7 +45,8 @@ export async function readCopyStates(
       for (const object of page.items) add(of, object);
   };
   // A Secret's certificates can be copied as a ConfigMap.
-  for (const of of COPYABLE_KINDS) await (of === kind ? read(of) : read(of).catch(unless(403)));
+  for (const of of COPYABLE_KINDS)
+    await (kinds.includes(of) ? read(of) : read(of).catch(unless(403)));
   const [namespaces, resources = [], pulls = [], serviceAccounts, managed = [], crds] =
     await Promise.all([
       client.list(Namespaces, { metadataOnly: true }),
@@ -56,9 +57,9 @@ export async function readCopyStates(
       readCrds(client).catch(unless(403)),
     ]);
 
-  const wanted = only && sourceKeyBehind(kind, only, objects, pulls);
+  const wanted = only && kinds.map(kind => sourceKeyBehind(kind, only, objects, pulls));
   const isWanted = (key: string): boolean =>
-    wanted ? key === wanted : key.startsWith(`${kind.kind} `);
+    wanted ? wanted.includes(key) : kinds.some(({ kind }) => key.startsWith(`${kind} `));
   for (const resource of resources) {
     const key = sourceKeyOfResource(resource);
     const source =

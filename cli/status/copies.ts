@@ -18,7 +18,7 @@ import { BULK_CONCURRENCY } from "../../runtime/kube/bulk";
 import type { Client } from "../../runtime/kube/client";
 import type { Cause } from "../../runtime/kube/conditions";
 import { lacksRight } from "../../runtime/kube/errors";
-import { keyOf, kindKey, type Ref } from "../../runtime/kube/objects";
+import { keyOf, type Ref } from "../../runtime/kube/objects";
 import { InvalidInput, someOf } from "../../runtime/kube/text";
 import type { Session } from "../shared/command";
 import { readCopyStates } from "../shared/copy-states";
@@ -57,14 +57,9 @@ export async function readStatus(session: Session, only?: Ref): Promise<SourceSt
       "there is no SecretPolicy, so nothing is copied; install Secret Warden, or apply the policy again",
     );
   }
-  // A SecretPull leads to its source from either kind.
-  const states = new Map<string, CopyState>();
-  for (const kind of COPYABLE_KINDS) {
-    progress.show(`Reading ${kind.kind}s`);
-    for (const state of await readCopyStates(client, kind, policy, only))
-      states.set(kindKey(state.kind!, state.at), state);
-  }
-  return pMap(states.values(), state => statusOf(state, client), { concurrency: 1 });
+  progress.show("Reading sources and copies");
+  const states = await readCopyStates(client, COPYABLE_KINDS, policy, only);
+  return pMap(states, state => statusOf(state, client), { concurrency: 1 });
 }
 
 async function statusOf(state: CopyState, client: Client): Promise<SourceStatus> {

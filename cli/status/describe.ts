@@ -1,3 +1,4 @@
+import { RestartReason } from "../../capabilities/consumer-restart/api";
 import { collectBy } from "ramda";
 import { CopyReason } from "../../capabilities/secret-copy/api";
 import { count, someOf } from "../../runtime/kube/text";
@@ -74,9 +75,10 @@ function verdictOf(status: Status): string {
   const well = countsOf(status, true);
   if (!well)
     return `Nothing${where} is labelled to be copied, and there is no ManagedSecret or workload with restarts.`;
-  const unverified = [...status.local, ...status.workloads].filter(
-    ({ reason }) => reason === UNVERIFIED,
-  );
+  const unverified = [
+    ...status.local.filter(({ reason }) => reason === UNVERIFIED),
+    ...status.workloads.filter(({ reason }) => reason === RestartReason.Unverified),
+  ];
   return unverified.length > 0
     ? `No fault is reported${where} of ${well}; ${unverified.length} could not be verified.`
     : `All is well${where}: ${well}.`;

@@ -33,7 +33,7 @@ export async function whoCanObtain(session: Session, at: Ref, known?: Access): P
   const { model, policy, unseen } = known ?? (await readAccess(session, at.namespace));
   const [found, states] = await Promise.all([
     client.get(Secrets, at, { metadataOnly: true }),
-    readCopyStates(client, Secrets, policy, at).catch(unlessForbidden),
+    readCopyStates(client, [Secrets], policy, at).catch(unlessForbidden),
   ]);
   const secret: SecretRef = { ...at, type: found && (await servedTypeOf(at, client, policy)) };
   const places = placesOf(found?.metadata ?? at, states?.[0]);

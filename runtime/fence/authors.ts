@@ -1,19 +1,13 @@
 /** Who may write what steers Secret Warden: the SecretPolicy, its code and its keys. */
-import { literal } from "../kube/cel";
+import { attributesOf, here, literal, may } from "../kube/cel";
 import { ConfigMaps, Deployments, Secrets } from "../kube/kinds";
 import { GROUP, MODULE_NAMESPACE, PRODUCT } from "../kube/names";
-import type { Validation, Vap } from "../kube/vap";
+import { forbidUnless, type Vap } from "../kube/vap";
 import { SecretPolicies } from "../policy/api";
 import { userOf } from "../serving/api";
 
 export const isUser = (account: string): string =>
   `request.userInfo.username == ${literal(userOf(account))}`;
-
-export const forbidUnless = (expression: string, message: string): Validation => ({
-  expression,
-  message,
-  reason: "Forbidden",
-});
 
 const changes = (field: string): string => `dyn(object).${field} != dyn(oldObject).${field}`;
 
@@ -35,7 +29,7 @@ const policyAuthors = (moduleName: string): Vap => ({
   ],
   validations: ["get", "update", "delete"].map(verb =>
     forbidUnless(
-      `authorizer.group("").resource("secrets").check(${literal(verb)}).allowed()`,
+      may(verb, attributesOf(Secrets)),
       `The SecretPolicy decides who reaches which Secrets, so writing it takes the right to ${verb} ` +
         `Secrets in all namespaces, which you lack. Ask a cluster administrator.`,
     ),
@@ -55,15 +49,9 @@ const isOwn = (moduleName: string): string =>
   `${literal([`${moduleName}-`, `${PRODUCT}-`, `sh.helm.release.v1.${PRODUCT}.`])}` +
   `.exists(prefix, ${NAME}.startsWith(prefix))`;
 
-const mayHere = (group: string, resource: string, name: string, verb: string): string =>
-  `authorizer.group(${literal(group)}).resource(${literal(resource)})` +
-  `.namespace(${literal(MODULE_NAMESPACE)}).name(${name}).check(${verb}).allowed()`;
-
 /** Who plants a key knows it, and who changes our code or state steers the watcher. */
 export function ownObjectAuthors(moduleName: string): Vap {
-  const watcher = literal(`${moduleName}-watcher`);
-  // The controller that empties a namespace may delete a Deployment, and not patch one.
-  const verb = `object == null ? "delete" : "patch"`;
+  const watcher = here(attributesOf(Deployments), literal(`${moduleName}-watcher`));
   return {
     name: `${PRODUCT}-own-object-authors`,
     action: "Deny",
@@ -74,13 +62,14 @@ export function ownObjectAuthors(moduleName: string): Vap {
     validations: [
       forbidUnless(
         `${isUser(moduleName)} || request.kind.kind != "Secret" || ` +
-          mayHere("", Secrets.plural, NAME, literal("get")),
+          may("get", here(attributesOf(Secrets), NAME)),
         `This Secret is one of Secret Warden's keys, and only someone who may get it can write or ` +
           `delete it. Ask a cluster administrator.`,
       ),
+      // The controller that empties a namespace may delete a Deployment, and not patch one.
       forbidUnless(
         `${isUser(moduleName)} || request.kind.kind != "ConfigMap" || ` +
-          mayHere(Deployments.group, Deployments.plural, watcher, verb),
+          `(object == null ? ${may("delete", watcher)} : ${may("patch", watcher)})`,
         `This ConfigMap holds Secret Warden's code or state, and only someone who may change its ` +
           `Deployments can write or delete it. Ask a cluster administrator.`,
       ),

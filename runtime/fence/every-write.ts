@@ -7,8 +7,8 @@ import { labelsOf, literal } from "../kube/cel";
 import { ConfigMaps, Secrets } from "../kube/kinds";
 import { GROUP, MODULE_NAME, PRODUCT } from "../kube/names";
 import { RESERVED_TYPES } from "../kube/secret-types";
-import type { Validation, Vap } from "../kube/vap";
-import { forbidUnless, isUser } from "./authors";
+import { forbidUnless, type Validation, type Vap } from "../kube/vap";
+import { isUser } from "./authors";
 
 export const EVERY_WRITE_VAP = `${PRODUCT}-fence-and-authors`;
 

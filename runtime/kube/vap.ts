@@ -16,6 +16,16 @@ export interface Validation {
   reason?: "Forbidden" | "Invalid";
 }
 
+/** Denies with a 403. The message is text, or else CEL that gives the text. */
+export const forbidUnless = (
+  expression: string,
+  message: string | { cel: string },
+): Validation => ({
+  expression,
+  ...(typeof message === "string" ? { message } : { messageExpression: message.cel }),
+  reason: "Forbidden",
+});
+
 /** A ValidatingAdmissionPolicy and its binding, which share a name. It holds when we are down. */
 export interface Vap {
   name: string;

@@ -38,6 +38,7 @@ export interface Process {
   env: Record<string, string>;
   /** The container's name, if not the process's. */
   container?: string;
+  nodeFlags?: string[];
 }
 
 const moduleEnv = (isWatcher: boolean): Record<string, string> => ({
@@ -76,6 +77,8 @@ export const GATEWAY_PROCESS: Process = {
   replicas: 2,
   resources: { requests: { cpu: "100m", memory: "128Mi" }, limits: { cpu: "1", memory: "512Mi" } },
   env: {},
+  // Node frees the buffers that it has relayed only when its young generation is full.
+  nodeFlags: ["--max-semi-space-size=2"],
 };
 
 export const POD_SECURITY_CONTEXT = {
@@ -122,7 +125,7 @@ function containerOf(spec: Process, code: Code, image: string): Container {
     image,
     imagePullPolicy: "IfNotPresent",
     workingDir: "/app",
-    args: loaderArguments(code),
+    args: [...(spec.nodeFlags ?? []), ...loaderArguments(code)],
     // In the order in which Helm goes through a map.
     env: Object.entries(env)
       .sort(([a], [b]) => (a < b ? -1 : 1))

@@ -5,7 +5,7 @@ import { parseSourceKey, toCached } from "../../capabilities/secret-copy/copyabl
 import { Dependencies } from "../../capabilities/secret-copy/dependencies";
 import * as watched from "../../capabilities/secret-copy/informers";
 import { planCopies, planNamespace, resolveSource } from "../../capabilities/secret-copy/plan";
-import { planAccounts } from "../../capabilities/secret-copy/plan-accounts";
+import { accountPlanner } from "../../capabilities/secret-copy/plan-accounts";
 import { SourceCache } from "../../capabilities/secret-copy/source-cache";
 import { copyStatesOf } from "../../capabilities/secret-copy/states";
 import { toStub } from "../../capabilities/secret-copy/stubs";
@@ -134,7 +134,7 @@ class Watcher {
       const namespace = this.namespaces.get({ name });
       const plan = planNamespace(resolved, name, namespace, local);
       const serviceAccounts = namespace ? view.accounts.lookUp(name) : [];
-      const accountSteps = planAccounts(resolved, plan, { serviceAccounts });
+      const accountSteps = serviceAccounts.flatMap(accountPlanner(resolved, plan));
       this.plans.set(`${key} ${name}`, linesOf(key, { ...plan, accountSteps }));
       const places = [
         ...plan.targets.map(({ place }) => place),

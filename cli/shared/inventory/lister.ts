@@ -1,6 +1,8 @@
+import { Readable } from "node:stream";
+import { setImmediate } from "node:timers/promises";
 import pMap from "p-map";
 import { splitEvery } from "ramda";
-import type { Query } from "../../../runtime/kube/client";
+import type { Page, Query } from "../../../runtime/kube/client";
 import { ApiError, hasCode } from "../../../runtime/kube/errors";
 import { type Kind, Namespaces, Secrets } from "../../../runtime/kube/kinds";
 import type { KubeObject } from "../../../runtime/kube/objects";
@@ -73,7 +75,11 @@ export class Lister {
   ): Promise<ApiError | undefined> {
     const { client, progress } = this.session;
     try {
-      for await (const { items } of client.pages(kind, { ...query, pageBytes: PAGE_BYTES })) {
+      const pages = client.pages(kind, { ...query, pageBytes: PAGE_BYTES });
+      const ahead: AsyncIterable<Page<T>> = Readable.from(pages, { highWaterMark: 1 });
+      for await (const { items } of ahead) {
+        // The request for the next page goes out, so that the API server works while we do.
+        await setImmediate();
         items.forEach(item => visit(item));
         this.#objects += items.length;
         progress.show(`Reading ${kind.plural} (${count(this.#objects, "object")} so far)`);

@@ -3,17 +3,12 @@
  * makes. The bundle installs them, and RBAC gives the watcher no write on them.
  */
 import { ManagedSecrets } from "../../../capabilities/managed-secret/api";
-import {
-  forbidUnless,
-  IN_OUR_NAMESPACE,
-  isUser,
-  ownObjectAuthors,
-} from "../../../runtime/fence/authors";
+import { IN_OUR_NAMESPACE, isUser, ownObjectAuthors } from "../../../runtime/fence/authors";
 import { literal } from "../../../runtime/kube/cel";
 import { ConfigMaps, Crds, ServiceAccounts } from "../../../runtime/kube/kinds";
 import { MODULE_NAME, MODULE_NAMESPACE, PRODUCT, VERSION } from "../../../runtime/kube/names";
 import type { KubeObject } from "../../../runtime/kube/objects";
-import { bindingObject, policyObject, type Vap } from "../../../runtime/kube/vap";
+import { bindingObject, forbidUnless, policyObject, type Vap } from "../../../runtime/kube/vap";
 import { protectedNamespaces, SecretPolicies } from "../../../runtime/policy/api";
 import { WEBHOOK_KINDS } from "../../../runtime/serving/rbac";
 import { BEFORE, fence, listAt, NOW, sameBut, sameMetadata } from "./cel";
