@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { createWriteStream, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
@@ -130,7 +131,7 @@ function* auditLines(): Generator<string> {
     const event = {
       kind: "Event",
       apiVersion: "audit.k8s.io/v1",
-      auditID: `id-${n}`,
+      auditID: randomUUID(),
       stage: "ResponseComplete",
       requestURI: `/api/v1/namespaces/${namespace}/secrets`,
       verb: isList ? "list" : "get",

@@ -133,13 +133,22 @@ test("cut and foreign lines are counted and skipped", async () => {
     "[]",
     '{"msg":"listening"}',
     "x".repeat(3e6),
+    event("get", DB, { user: { username: null } }),
+    served({ code: "200" }),
     GET,
   ];
   expect((await read(lines.join("\n"), "")).summary).toMatchObject({
     events: 1,
-    skipped: 6,
+    skipped: 8,
     withoutEvents: [expect.stringContaining("log-")],
   });
+});
+
+test.each([
+  ["an audit ID", event("get", DB, { auditID: "x".repeat(5000) })],
+  ["a selector at the gateway", served({ labelSelector: Array(900).fill("!absent").join() })],
+])("a caller cannot hide its read behind %s of great length", async (_, line) => {
+  expect((await read(line)).readsOf("a/db")).toMatchObject([{ subject: "User ann" }]);
 });
 
 const BY_GATEWAY = event(
@@ -171,7 +180,7 @@ test("a list with a very large body still counts", async () => {
 
 test.each([
   ["an empty log", "", /there is nothing in/],
-  ["a log of something else", `${PLANTED}\n`, /^there is 1 line and no audit event in \S+; give/],
+  ["a log of something else", `${PLANTED}\n`, /^there is no audit event among 1 line in \S+; give/],
   [
     "damaged gzip",
     Buffer.concat([gzipSync(GET).subarray(0, 12), Buffer.alloc(99, 255)]),

@@ -94,7 +94,7 @@ export class AuditLog {
     if (log.#counts.events === 0) {
       const found =
         log.#counts.skipped > 0
-          ? `${count(log.#counts.skipped, "line")} and no audit event`
+          ? `no audit event among ${count(log.#counts.skipped, "line")}`
           : "nothing";
       throw new InvalidInput(
         `there is ${found} in ${paths.join(", ")}; give the API server's audit log as UTF-8, with one JSON event a line`,

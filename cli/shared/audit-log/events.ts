@@ -34,35 +34,37 @@ export interface LogEvent {
 }
 
 /** The answer to a patch or a delete can hold the Secret too. */
-const VERBS = ["get", "list", "watch", "patch", "delete", "deletecollection"] as const;
+const VERBS = ["get", "list", "watch", "patch", "delete", "deletecollection"];
 
-const text = z.string().max(4096);
+/** A caller chooses its audit ID and its selectors, so no length may cause its read to be passed over. */
+const text = z.string();
 const user = z.object({ username: text, groups: z.array(text).default([]) });
+
+const outcome = z.object({
+  verb: text,
+  objectRef: z.object({ apiGroup: text.default("") }),
+  // A request that has only been received has none.
+  responseStatus: z.object({ code: z.number().optional() }).optional(),
+});
 
 const auditEvent = z.object({
   auditID: text.default(""),
   stage: text.default("ResponseComplete"),
-  requestURI: z.string().default(""),
-  verb: z.enum(VERBS),
+  requestURI: text.default(""),
   user,
   impersonatedUser: user.optional(),
-  objectRef: z.object({
-    namespace: text.optional(),
-    name: text.optional(),
-    apiGroup: z.literal("").optional(),
-  }),
-  responseStatus: z.object({ code: z.number() }),
+  objectRef: z.object({ namespace: text.optional(), name: text.optional() }),
 });
 
 const servedRead = z.object({
   user: text,
   groups: z.array(text).default([]),
-  verb: z.enum(VERBS),
+  verb: text,
   code: z.number(),
   namespace: text.optional(),
   name: text.optional(),
   labelSelector: text.optional(),
-  fieldSelector: z.string().optional(),
+  fieldSelector: text.optional(),
   protectedNamespaces: z.array(text).optional(),
   type: text.optional(),
 });
@@ -77,16 +79,18 @@ interface Line {
   time?: unknown;
 }
 
-/** An event of the API server or of the gateway. Undefined for a cut or foreign line. */
+/** An event of the API server or of the gateway. Undefined for a cut, foreign or malformed line. */
 export function parseEvent(text: string): LogEvent | undefined {
-  let line: Line | null;
   try {
     // `kubectl logs --prefix`, `--timestamps` and syslog write in front of the event.
-    line = JSON.parse(text.slice(Math.max(0, text.indexOf("{")))) as Line | null;
+    return eventOf(JSON.parse(text.slice(Math.max(0, text.indexOf("{")))) as Line | null);
   } catch {
     // The error quotes the line, and so perhaps a value.
     return undefined;
   }
+}
+
+function eventOf(line: Line | null): LogEvent | undefined {
   if (line?.msg === SERVED_READ) return at(Number(line.time ?? NaN), ofGateway(line));
   if (typeof line?.apiVersion !== "string" || !line.apiVersion.startsWith("audit.k8s.io/"))
     return undefined;
@@ -99,12 +103,17 @@ const at = (time: number, request?: SecretRequest): LogEvent | undefined =>
 
 /** An invalid patch can make the API server quote a value in its refusal. */
 const isAnswered = (verb: string, code: number): boolean =>
-  (code >= 200 && code < 300) || code === 403 || (verb === "patch" && code === 422);
+  VERBS.includes(verb) &&
+  ((code >= 200 && code < 300) || code === 403 || (verb === "patch" && code === 422));
 
 function ofApiServer(line: Line): SecretRequest | undefined {
-  const event = auditEvent.safeParse(line).data;
-  if (!event || !isAnswered(event.verb, event.responseStatus.code)) return undefined;
-  const { verb, user, impersonatedUser, objectRef, requestURI, stage } = event;
+  const {
+    verb,
+    responseStatus: { code = 0 } = {},
+    objectRef: { apiGroup },
+  } = outcome.parse(line);
+  if (apiGroup !== "" || !isAnswered(verb, code)) return undefined;
+  const { auditID, user, impersonatedUser, objectRef, requestURI, stage } = auditEvent.parse(line);
   const query = new URLSearchParams(/\?(.*)/.exec(requestURI)?.[1]);
   const selectors = {
     labelSelector: query.get("labelSelector") ?? undefined,
@@ -124,16 +133,15 @@ function ofApiServer(line: Line): SecretRequest | undefined {
     groups,
     impersonator: impersonatedUser && user.username,
     verb,
-    isDenied: event.responseStatus.code === 403,
-    watch:
-      verb === "watch" ? { id: event.auditID, hasEnded: stage !== "ResponseStarted" } : undefined,
+    isDenied: code === 403,
+    watch: verb === "watch" ? { id: auditID, hasEnded: stage !== "ResponseStarted" } : undefined,
   };
 }
 
 function ofGateway(line: Line): SecretRequest | undefined {
-  const read = servedRead.safeParse(line).data;
-  if (!read || !isAnswered(read.verb, read.code)) return undefined;
-  const { user, groups, verb, code, labelSelector, fieldSelector, ...scope } = read;
+  const { user, groups, verb, code, labelSelector, fieldSelector, ...scope } =
+    servedRead.parse(line);
+  if (!isAnswered(verb, code)) return undefined;
   const selectors = verb !== "get" && { labelSelector, fieldSelector };
   return {
     loggedBy: "gateway",
