@@ -78,7 +78,7 @@ export async function readCopyStates(
     if (isWanted(kindKey(state.kind, state.at)))
       states.push(await withExistingObjects(state, client, claimed));
   }
-  return states;
+  return kinds.flatMap(({ kind }) => states.filter(state => state.kind === kind));
 }
 
 /** The source of the copy or SecretPull at this place, or else the place's own key. */

@@ -1,5 +1,5 @@
-import { RestartReason } from "../../capabilities/consumer-restart/api";
 import { collectBy } from "ramda";
+import { RestartReason } from "../../capabilities/consumer-restart/api";
 import { CopyReason } from "../../capabilities/secret-copy/api";
 import { count, someOf } from "../../runtime/kube/text";
 import { paragraphs, table, wrap } from "../shared/output";
