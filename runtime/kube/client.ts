@@ -1,3 +1,4 @@
+import PQueue from "p-queue";
 import { Connection, type Target } from "./connection";
 import { isNotFound, type Status } from "./errors";
 import { type Kind, typed } from "./kinds";
@@ -52,6 +53,7 @@ const metadataAs = (kind: string, wanted?: boolean): string | undefined =>
 /** Typed calls to the API server. Every failure is an ApiError. */
 export class Client {
   readonly connection: Connection;
+  readonly #clusterLists = new Map<string, PQueue>();
 
   constructor(target?: Target) {
     this.connection = new Connection(target);
@@ -84,7 +86,9 @@ export class Client {
         accept: metadataAs("PartialObjectMetadataList", metadataOnly),
       };
       const mostBytes = limit === 1 ? Infinity : pageBytes;
-      const reply = await fetchJsonWithin<Page<T>>(this.connection, request, mostBytes);
+      const ask = (): ReturnType<typeof fetchJsonWithin<Page<T>>> =>
+        fetchJsonWithin(this.connection, request, mostBytes);
+      const reply = await (namespace ? ask() : this.#inTurn(kind, ask));
       if (!reply) {
         limit = Math.ceil(limit / 8);
         continue;
@@ -94,6 +98,16 @@ export class Client {
       if (!next) return;
       if (reply.bytes < pageBytes / 3) limit = Math.min(2 * limit, pageSize);
     }
+  }
+
+  /**
+   * For a list that its cache cannot serve, the API server decodes every object of the kind, whatever
+   * the selector and however little it sends. Several such lists at once can exhaust its memory.
+   */
+  #inTurn<R>({ kind }: Kind, ask: () => Promise<R>): Promise<R> {
+    const queue = this.#clusterLists.get(kind) ?? new PQueue({ concurrency: 1 });
+    this.#clusterLists.set(kind, queue);
+    return queue.add(ask);
   }
 
   async list<T extends KubeObject>(kind: Kind<T>, query: Query = {}): Promise<T[]> {

@@ -84,6 +84,24 @@ test("a page that is too large is asked for again with fewer objects, and none i
   expect(pages.filter(page => page.join().includes("large"))).toEqual([["s2-large"], ["s3-large"]]);
 });
 
+test("cluster-wide lists of one kind take turns, and hold up no other list", async () => {
+  const client = connect();
+  const list = (kind, name, namespace?) =>
+    client.list(kind, { namespace, labelSelector: `turn=${name}` });
+  const wasSent = name => proxy.log.some(({ url }) => url.includes(`turn%3D${name}`));
+  proxy.fault = ({ url }) => (url.includes("turn%3Dfirst") ? "hold" : undefined);
+  const first = list(Secrets, "first").catch(explain);
+  const second = list(Secrets, "second");
+  await eventually(() => expect(wasSent("first")).toBe(true));
+  await Promise.all([list(ConfigMaps, "other-kind"), list(Secrets, "one-namespace", "default")]);
+  expect(wasSent("second")).toBe(false);
+
+  proxy.cut();
+  expect(await first).toMatch(/no answer/);
+  await second.catch(explain);
+  expect(await list(Secrets, "third")).toEqual([]);
+});
+
 test("a fault in our own listener or transform is reported as ours, and loses no event or object", async () => {
   const namespace = await filled(1);
   const transform = object => {
