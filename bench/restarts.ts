@@ -5,10 +5,9 @@ import { applyAll, throwIfAny } from "../runtime/kube/bulk";
 import { Deployments, Secrets } from "../runtime/kube/kinds";
 import type { Workload } from "../runtime/kube/objects";
 import { RequestRecord } from "../scripts/sandbox/audit-log";
-import { until } from "../scripts/sandbox/wait";
 import { type Figure, median, timed } from "./figure";
 import { memoryOf } from "./memory";
-import { PATIENCE_MS, quietFigures, quietWork, scaled } from "./quiet-tenant";
+import { quietFigures, quietWork, scaled } from "./quiet-tenant";
 import { Observer, randomData, Rig } from "./rig";
 
 const WORKLOADS = scaled(1000);
@@ -121,13 +120,9 @@ async function wideWorkloads(rig: Rig): Promise<Figure[]> {
       consumer({ namespace: "t-1", name: `wide-${index}` }, secrets),
     );
   }
-  await rig.module.watcher.start();
-  await until(
-    "the watcher",
-    async () => (await rig.module.metrics()).includes("watcher_started 1"),
-    PATIENCE_MS,
-  );
-  return quietFigures(rig, "just after a start with workloads that use thousands of Secrets", idle);
+  const estate = "workloads that use thousands of Secrets";
+  const start = await rig.restart(estate);
+  return [start, ...(await quietFigures(rig, `just after a start with ${estate}`, idle))];
 }
 
 /** How fast and how narrowly a change rolls its consumer, and what watching costs. */

@@ -8,7 +8,7 @@ import type { KubeObject, Namespace, Secret } from "../runtime/kube/objects";
 import { ControlPlane } from "../scripts/sandbox/control-plane";
 import { HostedModule } from "../scripts/sandbox/hosted-module";
 import { until } from "../scripts/sandbox/wait";
-import type { Figure } from "./figure";
+import { type Figure, timed } from "./figure";
 
 export const ENFORCE = {
   annotationGuard: { mode: "Enforce" },
@@ -76,11 +76,15 @@ export class Rig {
     await this.settled();
   }
 
-  /** Resolves when the watcher has listed the cluster and begun its work. */
-  async started(): Promise<void> {
+  /** Restarts the watcher, and times it until it has listed the cluster and begun its work. */
+  async restart(estate: string): Promise<Figure> {
     const hasStarted = async (): Promise<boolean> =>
-      (await this.module.metrics()).includes("watcher_started 1");
-    await until("the watcher to start", hasStarted, 600_000);
+      /^secret_warden_watcher_started 1$/m.test(await this.module.metrics());
+    const measured = await timed(async () => {
+      await this.module.watcher.restart();
+      await until("the watcher to start", hasStarted, 600_000);
+    });
+    return { work: `A start with ${estate}, until all is listed`, unit: "ms", measured };
   }
 
   /** Resolves when no copy is left to write. Unlike `settled`, it allows for a quiet tenant's work meanwhile. */

@@ -2,7 +2,8 @@ import { range, xprod } from "ramda";
 import { CopyAnnotation, CopyLabel, CopyRole } from "../../capabilities/secret-copy/api";
 import { ConfigMaps, Secrets } from "../../runtime/kube/kinds";
 import type { Metadata } from "../../runtime/kube/objects";
-import { type Figure, timed } from "../figure";
+import type { Figure } from "../figure";
+import { memoryOf } from "../memory";
 import { quietFigures, quietWork, scaled } from "../quiet-tenant";
 import { forAll, randomData, Rig, sourceTo } from "../rig";
 
@@ -57,21 +58,20 @@ async function labelLargeObjects(rig: Rig): Promise<void> {
 }
 
 async function* measure(rig: Rig): AsyncIterable<Figure> {
-  const { watcher } = rig.module;
   const idle = await quietWork(rig);
   const sending = `while ${SOURCES.length} sources of 1 MiB go to ${TARGETS} namespaces`;
   yield* await quietFigures(rig, sending, idle, sendLargeSources(rig));
   const labelling = `while labelled objects of 1 MiB grow to ${OBJECTS}`;
   yield* await quietFigures(rig, labelling, idle, labelLargeObjects(rig));
 
-  const listing = await timed(() => watcher.restart().then(() => rig.started()));
+  const estate = `${OBJECTS} labelled objects of 1 MiB`;
+  yield await rig.restart(estate);
+  yield* await quietFigures(rig, `just after a start with ${estate}`, idle, rig.drained());
   yield {
-    work: "A restart over them, until the watcher has listed them all",
-    unit: "ms",
-    measured: listing,
+    work: "Peak RSS of the API server in all of this",
+    unit: "MiB",
+    measured: memoryOf(rig.plane.apiServer.pid).peak,
   };
-  const starting = `just after a start with ${OBJECTS} labelled objects of 1 MiB`;
-  yield* await quietFigures(rig, starting, idle, rig.drained());
 }
 
 /** Whether the size of one tenant's objects costs the watcher memory, or other tenants time. */

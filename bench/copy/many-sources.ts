@@ -149,8 +149,7 @@ async function* measure(rig: Rig): AsyncIterable<Figure> {
     keepLabelling(rig),
   );
 
-  await rig.module.watcher.restart();
-  await rig.started();
+  yield await rig.restart(estate);
   yield* await quietFigures(rig, `just after a start with ${estate}`, idle, rig.drained());
   yield* secretCopies(rig, idle);
 }

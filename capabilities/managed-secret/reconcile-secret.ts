@@ -1,3 +1,4 @@
+import { paced } from "../../runtime/controller/pace";
 import { Reason } from "../../runtime/controller/reasons";
 import type { Outcome } from "../../runtime/kube/conditions";
 import { Secrets } from "../../runtime/kube/kinds";
@@ -169,7 +170,7 @@ async function planWithValues(
   };
   const goesWithResource = secret && spec.deletionPolicy === "Delete";
   const deletion = goesWithResource ? await currentMark(context, secret) : undefined;
-  const plan = planSecret(resource, secret, { fresh, now, deletion, hash });
+  const plan = await paced(() => planSecret(resource, secret, { fresh, now, deletion, hash }));
   if (slow.length + requests.length === 0) return plan;
   const verifies = requests.every(({ held }) => held.length > 0);
   return { ...plan, order: { verifies, place: () => generator.order(key, batch, slow, requests) } };

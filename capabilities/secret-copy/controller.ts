@@ -4,6 +4,7 @@
  * syncs those namespaces, and sums up from the results that it remembers of the others.
  */
 import type { ControllerContext, Reconciler } from "../../runtime/controller/controller";
+import { paced } from "../../runtime/controller/pace";
 import type { Reconcile } from "../../runtime/controller/queue";
 import { Reason } from "../../runtime/controller/reasons";
 import { BULK_CONCURRENCY } from "../../runtime/kube/bulk";
@@ -17,7 +18,6 @@ import { Dependencies } from "./dependencies";
 import { sourceCache } from "./informers";
 import { observeSources } from "./metrics";
 import type { ResolvedSource } from "./model";
-import { pace } from "./pace";
 import { byNamespace, resolveSource } from "./plan";
 import { reportFanOut, reportSource, reportStandstill } from "./report";
 import type { Stub } from "./stubs";
@@ -163,9 +163,10 @@ async function syncAll(
   const work = async (): Promise<void> => {
     // An iterator of a Set has no `return`, so leaving this loop ends it for no other worker.
     for (const name of names) {
-      await pace();
       try {
-        const isDone = await new NamespaceSync(turn, name, copies.get(name) ?? []).run();
+        const isDone = await paced(() =>
+          new NamespaceSync(turn, name, copies.get(name) ?? []).run(),
+        );
         if (!isDone) unfinished.push(name);
       } catch (error) {
         turn.progress.failed(name, error, false);

@@ -1,6 +1,7 @@
 /** One namespace of one source: plan it, apply the plan, record the results and tell its pulls. */
 import { sortBy } from "ramda";
 import type { ControllerContext } from "../../runtime/controller/controller";
+import { paced } from "../../runtime/controller/pace";
 import { Reason } from "../../runtime/controller/reasons";
 import type { Cause } from "../../runtime/kube/conditions";
 import { isNamespaceGoing, isStale } from "../../runtime/kube/errors";
@@ -22,7 +23,6 @@ import type {
   ServiceAccount,
   Target,
 } from "./model";
-import { pace } from "./pace";
 import { planNamespace } from "./plan";
 import { accountPlanner } from "./plan-accounts";
 import type { Step } from "./plan-step";
@@ -184,10 +184,7 @@ export class NamespaceSync {
     if (!serviceAccounts || !this.#namespace) return;
     const plan = accountPlanner(source, this.#plan);
     const steps: AccountStep[] = [];
-    for (const account of serviceAccounts) {
-      await pace();
-      steps.push(...plan(account));
-    }
+    for (const account of serviceAccounts) steps.push(...(await paced(() => plan(account))));
     const failures = new Map<string, Cause>();
     for (const step of inTurn(steps)) {
       const failure = step.patch ? await this.#patchAccount(step) : ACCOUNT_FULL;

@@ -35,7 +35,7 @@ export interface WatcherOptions {
 /** The capability label of the metrics for work that no capability owns. */
 export const CORE = "secret-policy";
 
-const BYTES_IN_FLIGHT = 24 * 2 ** 20;
+const BYTES_IN_FLIGHT = 12 * 2 ** 20;
 /** How long the other capabilities wait for one that starts first. */
 const HEAD_START_MS = 5000;
 
