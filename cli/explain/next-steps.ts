@@ -1,6 +1,7 @@
 import { count, someOf } from "../../runtime/kube/text";
 import { expiresSoon } from "../report/findings";
 import type { Use } from "../shared/inventory/model";
+import { restartCommand } from "../shared/inventory/pods";
 import { isEveryone } from "../shared/inventory/readers";
 import type { Explanation } from "./explanation";
 
@@ -38,9 +39,9 @@ function whereToRotate({ source, origin, keys }: Explanation): string {
 
 function restart([first, ...others]: Use[]): string {
   const { kind, name } = first!;
-  const [namespace, own] = name.split("/");
+  const command = restartCommand(kind, name);
   const more = others.length > 0 ? `, and likewise ${count(others.length, "other")}` : "";
-  return ["Deployment", "StatefulSet", "DaemonSet"].includes(kind)
-    ? `Restart what has an old value: \`kubectl rollout restart -n ${namespace} ${kind.toLowerCase()}/${own}\`${more}.`
+  return command
+    ? `Restart what has an old value: \`${command}\`${more}.`
     : `Replace what has an old value: ${kind === "Pod" ? "" : "the pods of "}${kind} ${name}${more}.`;
 }

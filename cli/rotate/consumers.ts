@@ -12,7 +12,7 @@ import { lastDataWriteOf, lastWriteOf } from "../../runtime/kube/managed-fields"
 import { keyOf, type KubeObject, labelOf } from "../../runtime/kube/objects";
 import { type PodReference, podReferences } from "../../runtime/kube/pod-references";
 import { count, InvalidInput } from "../../runtime/kube/text";
-import type { PodHolder } from "../shared/inventory/workloads";
+import { hasEnded, type PodHolder, readAtStart, restartCommand } from "../shared/inventory/pods";
 
 /** The source or a copy, once it has the new values. */
 export interface Updated {
@@ -116,34 +116,20 @@ function lagOf(
   return { reason: `Its roll has ${count(behind, "pod")} to go; see ${look}.`, follows: true };
 }
 
-/** The references of a running pod to changed keys, if it is older than the change. */
-function usesBefore(updated: Updated[], pod: PodHolder, spec = pod.spec): PodReference[] {
-  if (["Succeeded", "Failed"].includes(pod.status?.phase ?? "")) return [];
-  // Both times are the API server's, in whole seconds. Within one second the pod may be the older.
-  const createdAt = Date.parse(pod.metadata.creationTimestamp ?? "");
-  return podReferences(spec).filter(reference => {
-    const secret = changedFor(updated, reference)?.secret;
-    return secret && createdAt <= lastDataWriteOf(secret);
-  });
+/** Both times are in whole seconds, so within one second the pod may be the older. */
+function changedSince(updated: Updated[], reference: PodReference, time = ""): boolean {
+  const secret = changedFor(updated, reference)?.secret;
+  return secret !== undefined && Date.parse(time) <= lastDataWriteOf(secret);
 }
 
-/** A variable, or a file that is mounted by subPath, stays as it was when its container started. */
-function keepsOldValue(updated: Updated[], pod: PodHolder): boolean {
-  const { containers = [], initContainers = [], volumes } = pod.spec!;
-  const { containerStatuses = [], initContainerStatuses = [] } = pod.status ?? {};
-  return [...containers, ...initContainers].some(container => {
-    const status = [...containerStatuses, ...initContainerStatuses].find(
-      ({ name }) => name === container.name,
-    );
-    const start = (status?.state?.running ?? status?.state?.terminated)?.startedAt;
-    if (status && !start) return false;
-    return usesBefore(updated, pod, { containers: [container], volumes })
-      .filter(({ refreshed, via }) => !refreshed && via !== "volumeDriver")
-      .some(
-        use => !start || Date.parse(start) <= lastDataWriteOf(changedFor(updated, use)!.secret),
-      );
-  });
-}
+/** The references of a running pod to changed keys, if it is older than the change. */
+const usesBefore = (updated: Updated[], pod: PodHolder): PodReference[] =>
+  podReferences(hasEnded(pod) ? undefined : pod.spec).filter(reference =>
+    changedSince(updated, reference, pod.metadata.creationTimestamp),
+  );
+
+const keepsOldValue = (updated: Updated[], pod: PodHolder): boolean =>
+  readAtStart(pod).some(reference => changedSince(updated, reference, reference.startedAt));
 
 /** As `KIND NAMESPACE/NAME`. A Deployment names each ReplicaSet after itself and the template's hash. */
 function ownerOf(pod: KubeObject): string {
@@ -159,8 +145,6 @@ function ownerOf(pod: KubeObject): string {
 }
 
 function remedyFor(kind: string, key: string): string {
-  const [namespace, name] = key.split("/");
-  return ["Deployment", "StatefulSet", "DaemonSet"].includes(kind)
-    ? `Run \`kubectl rollout restart -n ${namespace} ${kind.toLowerCase()}/${name}\``
-    : `Replace ${kind === "Pod" ? "it" : "them"}`;
+  const command = restartCommand(kind, key);
+  return command ? `Run \`${command}\`` : `Replace ${kind === "Pod" ? "it" : "them"}`;
 }

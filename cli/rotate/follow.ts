@@ -13,8 +13,8 @@ import type { Session } from "../shared/command";
 import { gapsOf } from "../shared/inventory/coverage";
 import { Lister } from "../shared/inventory/lister";
 import { originOf } from "../shared/inventory/origin";
+import { Pods } from "../shared/inventory/pods";
 import { valuesOf } from "../shared/inventory/values";
-import { Pods } from "../shared/inventory/workloads";
 import { type Consumers, consumersOf, type Holder, type Updated } from "./consumers";
 import type { Change } from "./replace";
 

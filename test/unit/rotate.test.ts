@@ -73,6 +73,11 @@ describe("after a key has changed at second 10", () => {
       "",
     ],
     ["and one that has yet to start", pod(5, env(), inState({ waiting: {} })), ""],
+    [
+      "and a pod that has no node yet",
+      pod(5, env(), { conditions: [{ type: "PodScheduled", status: "False" }] }),
+      "",
+    ],
     ["a pod that has ended holds nothing", pod(5, env(), { phase: "Succeeded" }), ""],
   ])("%s", (_, pod, expected) => expect(verdict([], [pod])).toBe(expected));
 

@@ -12,12 +12,13 @@ import { type Access, readAccess } from "../access";
 import type { Session } from "../command";
 import { Lister, resourceOf } from "./lister";
 import type { Coverage } from "./model";
+import { Pods } from "./pods";
 import { referencesIn } from "./references";
 import { BUILT_IN_REFERRERS, customReferrers, type Referrer } from "./referrers";
 import { SecretIndex } from "./secrets";
 import { Uses } from "./uses";
 import { type Value, valuesOf } from "./values";
-import { POD_HOLDERS, Pods, WorkloadScan } from "./workloads";
+import { POD_HOLDERS, WorkloadScan } from "./workloads";
 
 const KINDS_AT_ONCE = 4;
 

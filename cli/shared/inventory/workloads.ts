@@ -1,36 +1,11 @@
 import { defineKind, type Kind, WORKLOAD_KINDS } from "../../../runtime/kube/kinds";
 import { ManagedAnnotation, ManagedLabel } from "../../../capabilities/managed-secret/api";
-import {
-  annotationOf,
-  keyOf,
-  type KubeObject,
-  type PodTemplate,
-} from "../../../runtime/kube/objects";
+import { annotationOf, keyOf, type KubeObject } from "../../../runtime/kube/objects";
 import { podReferences, type PodSpec, podTemplateOf } from "../../../runtime/kube/pod-references";
+import { hasEnded, type PodHolder, Pods, readAtStart } from "./pods";
 import { referencesIn, secretsCalled } from "./references";
 import type { IndexedSecret, SecretIndex } from "./secrets";
 import type { User, Uses } from "./uses";
-
-interface ContainerStatus {
-  name: string;
-  state?: { running?: { startedAt?: string }; terminated?: { startedAt?: string } };
-}
-
-/** A pod, or anything that holds the template of one. */
-export interface PodHolder extends KubeObject {
-  spec?: PodSpec;
-  /** Only a PodTemplate has it here. */
-  template?: PodTemplate;
-  status?: {
-    phase?: string;
-    startTime?: string;
-    conditions?: { type: string; status: string }[];
-    containerStatuses?: ContainerStatus[];
-    initContainerStatuses?: ContainerStatus[];
-  };
-}
-
-export const Pods = defineKind<PodHolder>("v1", "Pod");
 
 /** Owners come before what they own, so that a pod is counted for its Deployment or CronJob. */
 export const POD_HOLDERS = [
@@ -120,33 +95,13 @@ export class WorkloadScan {
   }
 }
 
-const hasEnded = ({ status }: PodHolder): boolean =>
-  ["Succeeded", "Failed"].includes(status?.phase ?? "");
-
-/**
- * The kubelet refreshes a volume's files. A variable, or a file mounted by subPath, stays as it was
- * when its container started.
- */
 function hasOldValue(pod: PodHolder, { values, entry }: IndexedSecret): boolean {
   if ((entry.changed ?? entry.created) <= pod.metadata.creationTimestamp!) return false;
-  const { containers = [], initContainers = [], volumes } = pod.spec!;
-  return [...containers, ...initContainers].some(container => {
-    const start = startOf(pod, container.name);
-    return podReferences({ containers: [container], volumes })
-      .filter(({ kind, name }) => kind === "Secret" && name === entry.name)
-      .filter(({ refreshed, via }) => !refreshed && via !== "volumeDriver")
-      .flatMap(({ keys }) => values.filter(({ key }) => keys?.includes(key) ?? true))
-      .some(({ changed = entry.created }) => start !== undefined && start < changed);
-  });
-}
-
-/** When the container last started. One that has yet to start will get the current value. */
-function startOf({ metadata, status = {} }: PodHolder, container: string): string | undefined {
-  const statuses = [...(status.containerStatuses ?? []), ...(status.initContainerStatuses ?? [])];
-  const own = statuses.find(({ name }) => name === container);
-  if (own) return (own.state?.running ?? own.state?.terminated)?.startedAt;
-  const isUnscheduled = status.conditions?.some(
-    ({ type, status }) => type === "PodScheduled" && status === "False",
-  );
-  return isUnscheduled ? undefined : (status.startTime ?? metadata.creationTimestamp);
+  return readAtStart(pod)
+    .filter(({ kind, name }) => kind === "Secret" && name === entry.name)
+    .some(({ keys, startedAt }) =>
+      values.some(
+        ({ key, changed = entry.created }) => (keys?.includes(key) ?? true) && startedAt < changed,
+      ),
+    );
 }
