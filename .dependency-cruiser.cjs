@@ -10,6 +10,15 @@ module.exports = {
       { circular: true, viaOnly: { dependencyTypesNot: ["type-only", "type-import"] } },
     ),
     forbid("product-stands-alone", { path: PRODUCT }, { path: "^(scripts|test|bench)/" }),
+    // An install of the package brings no development dependency but Pepr, which is a peer.
+    forbid(
+      "product-needs-only-what-an-install-brings",
+      { path: PRODUCT },
+      {
+        dependencyTypes: ["npm-dev", "npm-no-pkg", "npm-unknown", "unknown"],
+        dependencyTypesNot: ["npm", "npm-peer", "type-only", "type-import"],
+      },
+    ),
     forbid("module-has-no-command", { path: "^(capabilities|gateway)/" }, { path: "^cli/" }),
     forbid(
       "runtime-knows-no-capability",
@@ -24,7 +33,11 @@ module.exports = {
   ],
   options: {
     doNotFollow: { path: "node_modules" },
-    exclude: { path: "^(dist|lib|node_modules)/" },
+    exclude: { path: "^(dist|lib)/" },
     tsPreCompilationDeps: true,
+    enhancedResolveOptions: {
+      exportsFields: ["exports"],
+      conditionNames: ["import", "require", "node", "default"],
+    },
   },
 };

@@ -14,7 +14,7 @@ export const hasVersion01 = () =>
   existsSync(BUILT) ||
   spawnSync("git", ["cat-file", "-e", `${COMMIT}^{commit}`], { cwd: ROOT }).status === 0;
 
-/** The dist/ of version 0.1, built once from its commit. It uses our packages, and p-queue is among them only for this. */
+/** The dist/ of version 0.1, built once from its commit. It uses our packages. */
 export async function buildOf01(): Promise<string | undefined> {
   if (!hasVersion01()) return undefined;
   if (existsSync(BUILT)) return BUILT;
