@@ -337,11 +337,17 @@ describe("the application's Secret", () => {
 });
 
 describe("with both processes down", () => {
-  beforeAll(() => cluster.module.stop());
-  afterAll(() => cluster.module.start());
-
   const tryCreate = (object: object, client = cluster.client) =>
     client.create(ManagedSecrets, object, { dryRun: true, strict: true });
+
+  beforeAll(async () => {
+    // The API server takes up the watcher's policy a moment after it is written.
+    const circular = managed("default", "x", { a: { compose: "${a}" } });
+    await eventually(() => expect(tryCreate(circular)).rejects.toThrow("has a placeholder"));
+    await cluster.module.stop();
+  });
+  afterAll(() => cluster.module.start());
+
   const many = (length: number, entry: object) =>
     Object.fromEntries(Array.from({ length }, (_, index) => [`k${index}`, entry]));
 

@@ -207,11 +207,6 @@ const REACHED: [string, () => Setup, object[]][] = [
     [{ server: "a", certificate: "ada" }],
   ],
   [
-    "a server under a path",
-    () => one({ cluster: { server: `${url("a")}/k8s/clusters/c-1/` } }),
-    [{ server: "a" }],
-  ],
-  [
     "a server with no scheme",
     () => one({ cluster: { server: `127.0.0.1:${servers.ports.plain}`, ...NO_AUTHORITY } }),
     [{ server: "plain" }],
@@ -366,6 +361,12 @@ test.each(REACHED)(
     expect(ours.seen).toEqual(theirs.seen);
   },
 );
+
+// The `get --raw` of kubectl 1.30 drops the path, so it is no reference here.
+test("with a server under a path, it keeps the path", async () => {
+  const { seen } = await warden(one({ cluster: { server: `${url("a")}/k8s/clusters/c-1/` } }));
+  expect(seen).toMatchObject([{ ...as("a"), prefix: "/k8s/clusters/c-1" }]);
+});
 
 const REFUSED: [string, () => Setup, RegExp][] = [
   ["an unknown context", () => one({}, { flags: ["--context", "nope"] }), /no context "nope"/],
