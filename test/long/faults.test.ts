@@ -404,6 +404,7 @@ describe("over 200 copies", () => {
     await until("the grant", () => cluster.can("fresh", { namespace: "default" }));
     await Promise.all([cluster.settled(second), cluster.settled()]);
     expect(requests.writes().filter(({ verb }) => verb === "delete")).toEqual([]);
+    await second.stop();
   });
 });
 

@@ -1,7 +1,7 @@
 import { mkdirSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { mergeDeepRight } from "ramda";
+import { mergeDeepRight, once } from "ramda";
 import { parse } from "yaml";
 import {
   LEGACY_SEALING_KEY,
@@ -267,10 +267,14 @@ describe("moving the keys", () => {
     expect(await cluster.client.get(Namespaces, { name: "exposed" })).toBeUndefined();
   });
 
-  test("the migration guide runs, twice in a row", async () => {
-    await cluster.setPolicy(
+  const setPolicyOfGuide = () =>
+    cluster.setPolicy(
       mergeDeepRight(POLICY, parse(codeUnder(PAGE, "Move the controller", "yaml")[0])),
     );
+
+  /** Backs the keys up and moves them twice. It runs once, for whichever test asks first. */
+  const migrate = once(async () => {
+    await setPolicyOfGuide();
     await follow("Back up");
     let running = true;
     const kubelet = (async () => {
@@ -280,12 +284,17 @@ describe("moving the keys", () => {
       }
     })();
     try {
-      expect((await follow("Move the controller")).stdout).toContain("Deleted 3 keys");
-      expect((await follow("Move the controller")).stdout).toContain("Deleted no key");
+      return [await follow("Move the controller"), await follow("Move the controller")];
     } finally {
       running = false;
       await kubelet;
     }
+  });
+
+  test("the migration guide runs, twice in a row", async () => {
+    const [first, second] = await migrate();
+    expect(first.stdout).toContain("Deleted 3 keys");
+    expect(second.stdout).toContain("Deleted no key");
     expect(await namesIn(cluster, "kube-system")).toEqual([]);
     expect((await follow("Verify")).stdout).toContain("3 of 3 SealedSecrets open");
     expect(await recover(cluster, "sealed-secrets", sealed.slice(0, 3))).toEqual(
@@ -294,6 +303,7 @@ describe("moving the keys", () => {
   });
 
   test("the usual restore of a backup is refused, and the one in the docs works", async () => {
+    await migrate();
     const backup = join(workspace, "sealing-keys.yaml");
     expect(statSync(backup).mode & 0o077).toBe(0);
     expect((await kubectl("apply", "-f", backup)).stderr).toContain(Annotation.lastApplied);
@@ -305,6 +315,7 @@ describe("moving the keys", () => {
   });
 
   test("after an interruption and a new key, all five arrive, and the originals go only when proved", async () => {
+    await setPolicyOfGuide();
     const to = await cluster.namespace("vault");
     await changeController(cluster, "kube-system", { replicas: 1 });
     await startController(cluster, to);
