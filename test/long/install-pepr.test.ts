@@ -41,6 +41,7 @@ describe("pepr dev", () => {
   let dev;
   let ended;
   let output = "";
+  const leaks = () => cluster.secretValues.flatMap(value => leaksIn(output, value));
 
   beforeAll(async () => {
     await copyCheckout(cwd);
@@ -57,10 +58,6 @@ describe("pepr dev", () => {
     for (const stream of [dev.stdout, dev.stderr]) stream.on("data", chunk => (output += chunk));
     ended = false;
     void once(dev, "close").then(() => (ended = true));
-  });
-  afterAll(() => ended || process.kill(-dev.pid, "SIGKILL"));
-
-  test("gives the working product on an empty cluster, with no other step", async () => {
     await until(
       "Pepr to start the module",
       () => ended || output.includes("Running module"),
@@ -68,7 +65,13 @@ describe("pepr dev", () => {
     );
     expect(ended && output).toBe(false);
     await policyInForce(cluster.client);
+  }, 400_000);
+  afterAll(() => ended || process.kill(-dev.pid, "SIGKILL"));
+
+  test("gives the working product on an empty cluster, and prints no value though its level is debug", async () => {
     await expectWorking(cluster);
+    expect(output).toMatch(/DEBUG.*secret-warden.*reconciled/);
+    expect(leaks()).toEqual([]);
   });
 
   test("takes its webhooks and admission policies with it on Ctrl-C", async () => {
@@ -78,11 +81,7 @@ describe("pepr dev", () => {
     process.kill(-dev.pid, "SIGINT");
     await until("pepr dev to end", () => ended);
     await eventually(async () => expect(await leftOver(cluster)).toEqual([]));
-  });
-
-  test("printed no value, though its level is debug", () => {
-    expect(output).toMatch(/DEBUG.*secret-warden.*reconciled/);
-    expect(cluster.secretValues.flatMap(value => leaksIn(output, value))).toEqual([]);
+    expect(leaks()).toEqual([]);
   });
 });
 
@@ -91,9 +90,12 @@ describe("the manifest of plain pepr build", () => {
   const pods = usePods(cluster);
   const cwd = useScratch();
 
-  test("gives the working product, whose watcher installs the CRDs and admission policies", async () => {
+  beforeAll(async () => {
     cpSync(PEPR_OUTPUT, join(cwd, "dist"), { recursive: true });
     await cluster.shell(commands(PAGE, "Plain `pepr build`", "kubectl"), { cwd });
+  });
+
+  test("gives the working product, whose watcher installs the CRDs and admission policies", async () => {
     expect(await cluster.client.list(Crds)).toEqual([]);
     await pods.start();
     await cluster.setPolicy(ENFORCE);
