@@ -238,11 +238,9 @@ describe("a target that cannot be written", () => {
     expect(requests.writes().filter(({ namespace }) => namespace === b)).toEqual([]);
 
     await cluster.client.patch(ConfigMaps, stuck, { metadata: { finalizers: null } });
-    await until("the name", () =>
-      cluster.client.create(Namespaces, {
-        metadata: { name: b, annotations: ours({ acceptFrom: from }) },
-      }),
-    );
+    const metadata = { name: b, annotations: ours({ acceptFrom: from }) };
+    // The namespace controller can leave a minute between its tries.
+    await until("the name", () => cluster.client.create(Namespaces, { metadata }), 150_000);
     await holds(b, "db", version("v2"));
   });
 
