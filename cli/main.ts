@@ -1,9 +1,14 @@
 #!/usr/bin/env node
+import { setFlagsFromString } from "node:v8";
 import { CommanderError } from "commander";
 import { explain } from "../runtime/kube/errors";
 import { createProgram } from "./program";
 import { ExitCode } from "./shared/command";
 import { note, print } from "./shared/print";
+
+// By default, V8 lets the heap grow to four times what is in use before it collects. A long audit
+// log would fill all of that with garbage.
+setFlagsFromString("--heap-growing-percent=50");
 
 // `print` reports a failed write. Unheard, the stream's own event would end the process.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => undefined);

@@ -54,25 +54,24 @@ export class RbacWays {
         );
       });
     };
-    const holders = [
+    const mayBind = [
       ...binders(ClusterRoles.plural, () =>
         cached(this.#usefulRoles, JSON.stringify(asked), () => rbac.clusterRoles.filter(isUseful)),
       ),
       ...binders(Roles.plural, () => rbac.rolesIn(namespace).filter(isUseful)),
-      ...authorizer.whoMay(...markers),
     ];
     const creators = authorizer.whoMay(
       { verbs: ["create"], group, resources: [RoleBindings.plural], namespace },
       { verbs: ["create"], group, resources: [ClusterRoleBindings.plural] },
     );
-    const found = alsoHaving(holders, creators);
+    const found = alsoHaving([...mayBind, ...authorizer.whoMay(...markers)], creators);
     const mayCreate = new Set(found.map(({ subject }) => subject));
     const changers = authorizer.subjectsWhoMay(
       { verbs: CHANGE, group, resources: [RoleBindings.plural], namespace, name: ANY_NAME },
       { verbs: CHANGE, group, resources: [ClusterRoleBindings.plural], name: ANY_NAME },
     );
     // Few may change a binding and create none, and to look at each binding is slow.
-    const isAnyLeft = holders.some(
+    const isAnyLeft = mayBind.some(
       ({ subject }) => changers.has(subject) && !mayCreate.has(subject),
     );
     return isAnyLeft ? [...found, ...this.#joining(namespace, isUseful)] : found;
