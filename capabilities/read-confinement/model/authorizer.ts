@@ -53,11 +53,18 @@ export function cached<K, V>(cache: Map<K, V>, key: K, make: () => V): V {
   return cache.get(key)!;
 }
 
+/** The part of an answer that is the same in every namespace. */
+interface Question {
+  attributes: Permission["attributes"];
+  everywhere: Permission[];
+  verbsByRules: Map<Rule[] | undefined, string[]>;
+}
+
 /** Answers "who may?", where the API server only answers "may this one?". */
 export class Authorizer {
   readonly #members = new Map<string, string[]>();
   readonly #listedNames: Set<string>;
-  readonly #clusterWide = new Map<string, Permission[]>();
+  readonly #questions = new Map<string, Question>();
 
   constructor(
     readonly rbac: Rbac,
@@ -78,23 +85,34 @@ export class Authorizer {
 
   /** Those who may do any of these, with the known members of each group. */
   whoMay(...asked: ResourceAttributes[]): Permission[] {
-    return asked.flatMap(({ namespace, name, ...rest }) => {
-      const attributes = { ...rest, name: name && this.distinguish(name) };
-      const everywhere = cached(this.#clusterWide, JSON.stringify(attributes), () => [
-        { subject: MASTERS, attributes, verbs: attributes.verbs },
-        ...this.#givenIn(undefined, attributes),
-      ]);
-      return namespace ? everywhere.concat(this.#givenIn(namespace, attributes)) : everywhere;
-    });
+    const found: Permission[][] = [];
+    for (const attributes of asked) {
+      const question = this.#questionOf(attributes);
+      found.push(question.everywhere);
+      if (attributes.namespace) found.push(this.#givenIn(attributes.namespace, question));
+    }
+    return ([] as Permission[]).concat(...found);
   }
 
   subjectsWhoMay(...asked: ResourceAttributes[]): Set<string> {
     return new Set(this.whoMay(...asked).map(({ subject }) => subject));
   }
 
-  #givenIn(namespace: string | undefined, attributes: ResourceAttributes): Permission[] {
+  #questionOf({ verbs, group, resources, name }: ResourceAttributes): Question {
+    name &&= this.distinguish(name);
+    return cached(this.#questions, JSON.stringify([verbs, group, resources, name]), () => {
+      const attributes = { verbs, group, resources, name };
+      const question: Question = { attributes, everywhere: [], verbsByRules: new Map() };
+      const masters = { subject: MASTERS, attributes, verbs };
+      question.everywhere = [masters, ...this.#givenIn(undefined, question)];
+      return question;
+    });
+  }
+
+  #givenIn(namespace: string | undefined, { attributes, verbsByRules }: Question): Permission[] {
     return this.rbac.bindingsIn(namespace).flatMap(binding => {
-      const verbs = verbsAllowed(this.rbac.roleOf(binding)?.rules, attributes);
+      const rules = this.rbac.roleOf(binding)?.rules;
+      const verbs = cached(verbsByRules, rules, () => verbsAllowed(rules, attributes));
       if (verbs.length === 0) return [];
       return subjectsOf(binding).flatMap(bound => [
         { subject: bound, binding, attributes, verbs },
