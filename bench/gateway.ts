@@ -1,23 +1,25 @@
-/** The gateway beside the API server, in turns. `BENCH_SCALE=0.05` makes a short run. */
+/** The gateway and a bare relay beside the API server, in turns. `BENCH_SCALE=0.05` makes a short run. */
 import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { range } from "ramda";
 import { Pool } from "undici";
 import { READ_VERBS, secretRule } from "../capabilities/read-confinement/rules";
 import { ClusterRoleBindings, ClusterRoles, Secrets, ServiceAccounts } from "../runtime/kube/kinds";
 import type { Secret } from "../runtime/kube/objects";
-import { LOOPBACK } from "../scripts/sandbox/daemon";
+import { freePort, LOOPBACK } from "../scripts/sandbox/daemon";
 import { HostedGateway, tokenOf } from "../scripts/sandbox/hosted-gateway";
 import { applyPolicy, policyInForce } from "../scripts/sandbox/hosted-module";
 import { until } from "../scripts/sandbox/wait";
-import { type Figure, median, timed } from "./figure";
+import { type Figure, timed } from "./figure";
 import { memoryOf } from "./memory";
 import { scaled } from "./quiet-tenant";
 import { forAll, randomData, Rig } from "./rig";
 
 const SECRETS = scaled(20_000);
 const GETS = scaled(1000);
-/** A collection in the API server can double one round's time. */
-const ROUNDS = 11;
+/** Each side goes first equally often. */
+const ROUNDS = 18;
+const WARM_UPS = 2;
 const WATCHES = 500;
 const WATCHERS = 5;
 const PROTOBUF = "application/vnd.kubernetes.protobuf";
@@ -29,6 +31,8 @@ interface Side {
   pool: Pool;
   headers: Headers;
 }
+
+type Sides = Record<"gateway" | "relay" | "direct", Side>;
 
 async function accountWith({ plane: { client } }: Rig, name: string): Promise<Headers> {
   const [metadata, account] = [{ name }, { name, namespace: "default" }];
@@ -71,19 +75,41 @@ async function listInPages(side: Side): Promise<void> {
 const getMany = (side: Side): Promise<void> =>
   forAll(range(0, GETS), () => read(side, "/api/v1/namespaces/t-0/secrets/s0"), 16);
 
-async function compare(
+/**
+ * A collection in the API server doubles the time of the turn that it falls in. A median would jump
+ * with the number of those turns, so this takes the mean.
+ */
+async function* compare(
   work: string,
-  sides: [Side, Side],
+  sides: Sides,
   run: (side: Side) => Promise<unknown>,
-): Promise<Figure> {
-  const times: [number[], number[]] = [[], []];
-  for (const round of range(0, ROUNDS + 1)) {
-    for (const index of round % 2 ? [0, 1] : [1, 0]) {
-      const time = await timed(() => run(sides[index]!));
-      if (round > 0) times[index]!.push(time);
+): AsyncIterable<Figure> {
+  const names = Object.keys(sides) as (keyof Sides)[];
+  const means = { gateway: 0, relay: 0, direct: 0 };
+  for (const round of range(-WARM_UPS, ROUNDS)) {
+    for (const turn of range(0, names.length)) {
+      const name = names.at((round + turn) % names.length)!;
+      const time = await timed(() => run(sides[name]));
+      if (round >= 0) means[name] += time / ROUNDS;
     }
   }
-  return { work, unit: "ms", measured: median(times[0]), baseline: median(times[1]), goal: 1.2 };
+  const beside = { unit: "ms", baseline: means.direct } as const;
+  yield { work: `Gateway: ${work}`, measured: means.gateway, goal: 1.2, ...beside };
+  yield { work: "The same through a bare TLS relay", measured: means.relay, ...beside };
+}
+
+/** Starts tls-relay.cjs before the API server, and gives its port. */
+async function startRelay({ plane }: Rig): Promise<number> {
+  const port = await freePort();
+  const { cert, key } = plane.tls;
+  await plane
+    .daemon("tls-relay", {
+      command: process.execPath,
+      args: [join(__dirname, "tls-relay.cjs"), LOOPBACK, `${port}`, `${plane.port}`, cert, key],
+      ready: () => plane.fetch(port, "/readyz"),
+    })
+    .start();
+  return port;
 }
 
 /** Opens the watches, and sends the one that is never read more than the goal allows in all. */
@@ -155,35 +181,35 @@ export function gateway(): AsyncIterable<Figure> {
     await forAll(range(0, SECRETS), create);
 
     const through = new Pool(hosted.url, { connect: { ca: hosted.address.ca } });
-    const direct = new Pool(`https://${LOOPBACK}:${plane.port}`, {
-      connect: { ca: readFileSync(plane.tls.cert) },
-    });
-    const sides: [Side, Side] = [
-      { pool: through, headers: await accountWith(rig, "confined") },
-      { pool: direct, headers: await accountWith(rig, "direct") },
-    ];
+    const connect = { ca: readFileSync(plane.tls.cert) };
+    const poolAt = (port: number): Pool => new Pool(`https://${LOOPBACK}:${port}`, { connect });
+    const exempt = await accountWith(rig, "direct");
+    const sides: Sides = {
+      gateway: { pool: through, headers: await accountWith(rig, "confined") },
+      relay: { pool: poolAt(await startRelay(rig)), headers: exempt },
+      direct: { pool: poolAt(plane.port), headers: exempt },
+    };
     await rig.settled();
-    const list = (how: string, run: (side: Side) => Promise<unknown>): Promise<Figure> =>
-      compare(`Gateway: a list of ${SECRETS} Secrets ${how}, beside the API server`, sides, run);
+    const list = (how: string, run: (side: Side) => Promise<unknown>): AsyncIterable<Figure> =>
+      compare(`a list of ${SECRETS} Secrets ${how}`, sides, run);
     const inJson = (side: Side): Promise<unknown> => read(side, "/api/v1/secrets");
     try {
-      yield list("in JSON", inJson);
-      yield list("in protobuf", side => read(side, "/api/v1/secrets", PROTOBUF));
+      yield* list("in JSON", inJson);
+      yield* list("in protobuf", side => read(side, "/api/v1/secrets", PROTOBUF));
       const gzip = (side: Side): Side => ({
         ...side,
         headers: { ...side.headers, "accept-encoding": "gzip" },
       });
-      yield list("in protobuf and gzip, as client-go asks", side =>
+      yield* list("in protobuf and gzip, as client-go asks", side =>
         read(gzip(side), "/api/v1/secrets", PROTOBUF),
       );
-      yield list("in pages of 500", listInPages);
-      const gets = `Gateway: ${GETS} gets passed through, 16 at once, beside the API server`;
-      yield compare(gets, sides, getMany);
+      yield* list("in pages of 500", listInPages);
+      yield* compare(`${GETS} gets passed through, 16 at once`, sides, getMany);
       await protect("kube-system", "vault-*");
-      yield list("in JSON under a protected glob", inJson);
+      yield* list("in JSON under a protected glob", inJson);
       yield* watchMemory(rig, hosted, through);
     } finally {
-      await Promise.all([through.destroy(), direct.destroy()]);
+      await Promise.all(Object.values(sides).map(({ pool }) => pool.destroy()));
     }
   });
 }

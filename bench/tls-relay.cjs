@@ -1,0 +1,12 @@
+// The least that any proxy in Node must do: it decrypts and encrypts each byte, and reads none.
+const { readFileSync } = require("node:fs");
+const { connect, createServer } = require("node:tls");
+
+const [host, port, apiPort, certFile, keyFile] = process.argv.slice(2);
+const [cert, key] = [readFileSync(certFile), readFileSync(keyFile)];
+
+createServer({ cert, key, noDelay: true }, caller => {
+  const upstream = connect({ host, port: Number(apiPort), ca: cert }).setNoDelay();
+  caller.on("error", () => upstream.destroy()).pipe(upstream);
+  upstream.on("error", () => caller.destroy()).pipe(caller);
+}).listen(Number(port), host);
