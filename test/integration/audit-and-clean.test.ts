@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { basename, join } from "node:path";
-import { dissocPath, omit, range } from "ramda";
+import { dissocPath, omit, once as onlyOnce, range } from "ramda";
 import { SealingLabel } from "../../capabilities/sealing-key/api";
 import { applyAll, throwIfAny } from "../../runtime/kube/bulk";
 import { Crds, defineKind, Secrets } from "../../runtime/kube/kinds";
@@ -46,43 +46,46 @@ test("a new cluster is safe to enforce, and verify fails on it without writing",
   });
 });
 
-describe("audit", () => {
-  beforeAll(async () => {
-    const { client } = cluster;
-    await cluster.kubectl(["apply", "-f", "-"], {
-      input: printObjects([secret("default", "applied")]),
-    });
-    await cluster.kubectl(["create", "--save-config", "-f", "-"], {
-      input: printObjects([secret("default", "saved")]),
-    });
-    await client.create(Secrets, annotated("default", "argo"), {
-      fieldManager: "argocd-controller",
-    });
-    await client.create(Secrets, annotated("kube-system", "other"), { fieldManager: "my-script" });
-    const kapp = secret("default", "kapp", { annotations: { "kapp.k14s.io/original": PLANTED } });
-    await client.create(Secrets, kapp, { fieldManager: "kapp" });
-    for (const namespace of ["default", "kube-system"]) {
-      await client.create(
-        Secrets,
-        secret(namespace, "key", { labels: { [SealingLabel.sealingKey]: "active" } }),
-      );
-    }
-    await makeOrphan(client, "retired", "left");
-    await serveExternalSecrets(client, "v1beta1");
-    const metadata = {
-      name: "old",
-      namespace: "default",
-      annotations: { [Annotation.lastApplied]: "{}" },
-    };
-    await client.create(defineKind("external-secrets.io/v1beta1", "ExternalSecret"), {
-      metadata,
-      spec: {},
-    });
-    await cluster.apply([
-      clusterRole("red\x1b[31m", [rule(["get"])]),
-      binding("red", "red\x1b[31m", ["eve\nEnforce is safe now."]),
-    ]);
+/** What careless writers leave behind. It is made for whichever test asks first. */
+const makeLeaks = onlyOnce(async () => {
+  const { client } = cluster;
+  await cluster.kubectl(["apply", "-f", "-"], {
+    input: printObjects([secret("default", "applied")]),
   });
+  await cluster.kubectl(["create", "--save-config", "-f", "-"], {
+    input: printObjects([secret("default", "saved")]),
+  });
+  await client.create(Secrets, annotated("default", "argo"), {
+    fieldManager: "argocd-controller",
+  });
+  await client.create(Secrets, annotated("kube-system", "other"), { fieldManager: "my-script" });
+  const kapp = secret("default", "kapp", { annotations: { "kapp.k14s.io/original": PLANTED } });
+  await client.create(Secrets, kapp, { fieldManager: "kapp" });
+  for (const namespace of ["default", "kube-system"]) {
+    await client.create(
+      Secrets,
+      secret(namespace, "key", { labels: { [SealingLabel.sealingKey]: "active" } }),
+    );
+  }
+  await makeOrphan(client, "retired", "left");
+  await serveExternalSecrets(client, "v1beta1");
+  const metadata = {
+    name: "old",
+    namespace: "default",
+    annotations: { [Annotation.lastApplied]: "{}" },
+  };
+  await client.create(defineKind("external-secrets.io/v1beta1", "ExternalSecret"), {
+    metadata,
+    spec: {},
+  });
+  await cluster.apply([
+    clusterRole("red\x1b[31m", [rule(["get"])]),
+    binding("red", "red\x1b[31m", ["eve\nEnforce is safe now."]),
+  ]);
+});
+
+describe("audit", () => {
+  beforeAll(() => makeLeaks());
 
   test("names each Secret's writer, and sets orphans and exposed keys apart", async () => {
     const audit = await json("audit");
@@ -134,6 +137,7 @@ describe("when it cannot run, one line says why", () => {
   test("an unknown context", () => oneLine(["clean", "--context", "nope"], /context "nope"/));
 
   test("a missing right", async () => {
+    await makeLeaks();
     await cluster.apply([
       clusterRole("lister", [
         rule(["list"]),
@@ -150,6 +154,7 @@ describe("when it cannot run, one line says why", () => {
 
 describe("clean", () => {
   const all = () => cluster.client.list(Secrets);
+  beforeAll(() => makeLeaks());
 
   test("a dry run changes nothing", async () => {
     const before = await all();

@@ -206,6 +206,9 @@ describe("with both processes killed", () => {
       "cannot be confined",
     );
     await cluster.module.stop();
+    // The API server takes up a stored admission policy up to a second later.
+    await refused(annotated, "annotation-guard");
+    await refused(reading, "Retry when the module is back");
   });
 
   test("clean writes go through", async () => {

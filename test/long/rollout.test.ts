@@ -232,7 +232,10 @@ describe("under Enforce", () => {
   const old = { namespace: "team-a", name: "old" };
 
   beforeAll(async () => {
-    if (!cluster.module) await install();
+    if (!cluster.module) {
+      await install();
+      await succeeds("3. Fix the writers");
+    }
     await cluster.setPolicy({});
     await enforcing(cluster, false);
     const manifest = secret("team-a", "old", {
