@@ -179,6 +179,8 @@ export class ControlPlane {
       env: this.etcdReportsProgress
         ? { ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL: "1s" }
         : {},
+      // The API server would give up on it after 20 s, and could not say why.
+      ready: async () => (await request(`${clients}/health`, { reset: true })).body.dump(),
     }).start();
     return clients;
   }
