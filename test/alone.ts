@@ -6,6 +6,7 @@ import { relative } from "node:path";
 import pMap from "p-map";
 import { uniq } from "ramda";
 import config from "../jest.config.cjs";
+import { escapeRegExp } from "../scripts/escape-regexp";
 import { ROOT } from "../scripts/paths";
 import { run } from "../scripts/run";
 
@@ -26,8 +27,8 @@ async function jest(name: string, args: string[]) {
   return JSON.parse(stdout).testResults;
 }
 
-async function passesAlone({ file, name }) {
-  const exactly = `^${name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")}$`;
+async function runAlone({ file, name }) {
+  const exactly = `^${escapeRegExp(name)}$`;
   const [{ status, message, assertionResults }] = await jest(exactly, ["--runTestsByPath", file]);
   const passed = assertionResults.some(test => test.status === "passed");
   const outcome = status === "failed" ? "failed" : passed ? "passed" : "skipped";
@@ -43,7 +44,7 @@ async function main(patterns: string[]) {
   const tests = files.flatMap(({ name: file, assertionResults }) =>
     uniq(assertionResults.map(({ fullName }) => fullName)).map(name => ({ file, name })),
   );
-  const outcomes = await pMap(tests, passesAlone, { concurrency: config.maxWorkers });
+  const outcomes = await pMap(tests, runAlone, { concurrency: config.maxWorkers });
   const count = (outcome: string) => outcomes.filter(other => other === outcome).length;
   console.log(`${count("passed")} passed, ${count("failed")} failed, ${count("skipped")} skipped`);
   process.exitCode = count("passed") > 0 && count("failed") === 0 ? 0 : 1;

@@ -1,3 +1,4 @@
+import { escapeRegExp } from "../escape-regexp";
 import { blocksOf } from "../markdown";
 import { ROOT } from "../paths";
 import type { ControlPlane } from "./control-plane";
@@ -26,8 +27,7 @@ export function transcriptOf(page: string): Exchange[] {
 
 /** Runs the command until it prints what is shown, since the watcher takes a moment. Returns that output. */
 export function replay(plane: ControlPlane, { command, shown }: Exchange): Promise<string> {
-  const literal = (text: string): string =>
-    text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replace(/ +/g, " +");
+  const literal = (text: string): string => escapeRegExp(text).replace(/ +/g, " +");
   const pattern = new RegExp(`^${shown.split("…").map(literal).join("[^]*")}$`);
   return eventually(async () => {
     const { stdout } = await plane.run("bash", ["-c", `exec 2>&1; ${command}`], {
