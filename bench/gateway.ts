@@ -76,8 +76,8 @@ const getMany = (side: Side): Promise<void> =>
   forAll(range(0, GETS), () => read(side, "/api/v1/namespaces/t-0/secrets/s0"), 16);
 
 /**
- * A collection in the API server doubles the time of the turn that it falls in. A median would jump
- * with the number of those turns, so this takes the mean.
+ * Some turns take twice as long as others, probably for a collection in the API server. A median
+ * would jump with the number of those turns, so this takes the mean.
  */
 async function* compare(
   work: string,
@@ -98,7 +98,7 @@ async function* compare(
   yield { work: "The same through a bare TLS relay", measured: means.relay, ...beside };
 }
 
-/** Starts tls-relay.cjs before the API server, and gives its port. */
+/** Starts tls-relay.cjs in front of the API server, and gives its port. */
 async function startRelay({ plane }: Rig): Promise<number> {
   const port = await freePort();
   const { cert, key } = plane.tls;
